@@ -1,10 +1,11 @@
-"""Everything that evalkit raises."""
+"""Everything that evalkit raises, and the wording that its errors share."""
 
 from __future__ import annotations
 
 import difflib
 import importlib
 from collections.abc import Iterable
+from numbers import Integral
 from types import ModuleType
 from typing import Any, Literal
 
@@ -70,6 +71,14 @@ def choices(wanted: object, available: Iterable[object], *, most: int = 20) -> s
     listed = ", ".join(map(repr, names[:most])) + (f" and {len(names) - most} more" if len(names) > most else "")
     hint = f"Did you mean {' or '.join(map(repr, near))}? " if near else ""
     return f"{hint}Available: {listed or 'none'}."
+
+
+def check_count(option: str, value: Any, least: int = 1, most: int | None = None) -> None:
+    """Raise unless the option is a whole number within these bounds. NumPy's pass; `True` and `2.0` do not."""
+    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not whole or value < least or (most is not None and value > most):
+        bounds = f"of at least {least}" if most is None else f"from {least} to {most:,}"
+        raise InputError(f"{option} must be a whole number {bounds}, not {value!r}.")
 
 
 def require(module: str, extra: str) -> ModuleType:
