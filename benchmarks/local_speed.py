@@ -41,15 +41,20 @@ def main() -> None:
     # One answer to each question, so that no work on a reference is shared.
     rows = held_out.sample(frac=1, random_state=0).drop_duplicates("cluster").head(count)
     print(f"{len(rows)} rows, {torch.get_num_threads()} thread(s); weights are loaded before the clock starts")
-    used = []
-    for name, judge in [("generate loop", generate_loop()), ("local judge", local_judge)]:
+    judges = {"generate loop": generate_loop(), "local judge": local_judge}
+    for judge in judges.values():
         judge(tuning.head(3))
-        wall, cpu = time.perf_counter(), time.process_time()
-        judge(rows)
-        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-        used.append(cpu)
-        print(f"{name:<14}{len(rows) / wall:6.2f} rows a second{len(rows) / cpu:6.2f} rows a CPU second", flush=True)
-    print(f"ratio by CPU time: {used[0] / used[1]:.2f}")
+    wall, cpu = dict.fromkeys(judges, 0.0), dict.fromkeys(judges, 0.0)
+    # They take turns, so that a change in the machine's speed falls on both.
+    for start in range(0, len(rows), 10):
+        for name, judge in judges.items():
+            wall_start, cpu_start = time.perf_counter(), time.process_time()
+            judge(rows.iloc[start : start + 10])
+            wall[name] += time.perf_counter() - wall_start
+            cpu[name] += time.process_time() - cpu_start
+    for name in judges:
+        print(f"{name:<14}{len(rows) / wall[name]:6.2f} rows a second{len(rows) / cpu[name]:6.2f} rows a CPU second")
+    print(f"ratio by CPU time: {cpu['generate loop'] / cpu['local judge']:.2f}")
 
 
 if __name__ == "__main__":

@@ -86,20 +86,6 @@ def test_weights_that_do_not_load_stop_the_run(tmp_path):
         ek.llm_classify([ROW | {"output": "Bo sang."}], ek.templates.HALLUCINATION, model=ek.LocalModel(tmp_path))
 
 
-@pytest.mark.parametrize("repeats", [1, 45])
-def test_trimming_positions_leaves_the_logits_of_plain_transformers(repeats):
-    import torch
-
-    network = networks.load(networks.Classifier, ENTAILER)
-    item = network.item("Ann sang in the hall. " * repeats, "Somebody sang.")
-    [trimmed] = network.run([item])
-
-    plain = type(network.module).from_pretrained(ENTAILER, dtype=network.module.dtype).to(network.device)
-    with torch.inference_mode():
-        expected = plain(torch.tensor([item.ids], device=network.device)).logits[0].tolist()
-    assert trimmed.tolist() == pytest.approx(expected, abs=1e-3 if plain.dtype == torch.float32 else 0.1)
-
-
 @pytest.mark.parametrize(
     ("cuda", "native", "expected"),
     [(True, True, ("cuda", "float32")), (False, True, ("cpu", "bfloat16")), (False, False, ("cpu", "float32"))],
@@ -117,7 +103,8 @@ def test_the_device_and_number_type_suit_the_hardware(monkeypatch, cuda, native,
 @pytest.fixture
 def gated():
     """A network that echoes each input's length, and holds its first batch until the test lets it go."""
-    network = SimpleNamespace(batch_tokens=400, batches=[], entered=threading.Event(), gate=threading.Event())
+    network = SimpleNamespace(batch_tokens=400, pads=True, batches=[])
+    network.entered, network.gate = threading.Event(), threading.Event()
 
     def run(items):
         network.entered.set()
@@ -135,13 +122,17 @@ def gated():
     network.gate.set()
 
 
-def test_waiting_rows_are_batched_by_length_and_each_gets_its_own_output(gated):
-    lengths = [20, 100, 21, 99, 22, 98]
+@pytest.mark.parametrize(
+    ("pads", "batches"), [(True, [[150, 149], [148], [22, 21, 20]]), (False, [[150, 149], [148, 22, 21, 20]])]
+)
+def test_waiting_rows_are_batched_by_length_and_each_gets_its_own_output(gated, pads, batches):
+    gated.pads = pads
+    lengths = [20, 150, 21, 149, 22, 148]
     futures = [gated.submit(length) for length in lengths]
     gated.gate.set()
 
     assert [future.result() for future in futures] == lengths
-    assert gated.batches[1:] == [[100, 99, 98], [22, 21, 20]]
+    assert gated.batches[1:] == batches
 
 
 def test_early_rows_are_released_before_later_ones_run(gated):

@@ -31,9 +31,11 @@ class Network:
     Attributes:
         limit: The most tokens in one input.
         batch_tokens: The most tokens in a batch of several inputs.
+        pads: Whether every input of a batch costs as much as the longest.
     """
 
     auto_class: ClassVar[str]
+    pads = True
 
     def __init__(self, name: str) -> None:
         torch, transformers = require("torch", "local"), require("transformers", "local")
@@ -47,9 +49,6 @@ class Network:
         positions = getattr(config, "max_position_embeddings", None)
         # T5's positions are relative, so it has no hard limit; its memory grows with the square of the length.
         self.limit: int = min(positions, self.tokenizer.model_max_length) if positions else 1024
-        for layer in self.module.modules():
-            if type(layer).__name__ == "DisentangledSelfAttention" and getattr(layer, "position_buckets", 0) > 0:
-                layer.register_forward_pre_hook(_reachable_positions, with_kwargs=True)
 
     def item(self, text: str, pair: str | None = None, *, rails: tuple[str, ...] = ()) -> Item:
         """A text or a pair of texts as one input. One that does not fit fails the row, and is never cut."""
@@ -99,10 +98,23 @@ class Classifier(Network):
 
     auto_class = "AutoModelForSequenceClassification"
 
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        from evalkit.models.local.deberta import PackedDeberta, is_deberta_v3
+
+        self.pads = not (self.device == "cpu" and is_deberta_v3(self.module.config))
+        self._packed = None if self.pads else PackedDeberta(self.module)
+
     @property
     def labels(self) -> list[str]:
         """The labels, in lower case and in the order of the logits."""
         return [label.lower() for _, label in sorted(self.module.config.id2label.items())]
+
+    def run(self, items: Sequence[Item]) -> list[Vector]:
+        """The logits of each item. The other items do not change them."""
+        if self._packed is None:
+            return super().run(items)
+        return list(self._packed.logits([(item.ids, item.segments) for item in items]).float().numpy())
 
     def _forward(self, inputs: dict[str, Any], rails: tuple[str, ...]) -> Any:
         return self.module(**inputs).logits
@@ -182,14 +194,3 @@ def hardware(torch: Any) -> tuple[str, Any, int]:
     if torch.cpu._is_avx512_bf16_supported():
         return "cpu", torch.bfloat16, 0
     return "cpu", torch.float32, 512 * min(torch.get_num_threads(), 8)
-
-
-def _reachable_positions(layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any]:
-    """Show a DeBERTa attention layer only the relative positions that this batch can reach.
-
-    It would otherwise project all 512 in every call, which for a short input costs more than the input does.
-    """
-    table = kwargs["rel_embeddings"]
-    middle = len(table) // 2
-    layer.pos_ebd_size = span = min(args[0].shape[1], middle)
-    return args, kwargs | {"rel_embeddings": table[middle - span : middle + span]}

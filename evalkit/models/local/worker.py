@@ -102,13 +102,18 @@ def _batches(items: list[Item]) -> Iterator[list[Item]]:
     """Batches for one network each, longest inputs first, with little padding."""
     batch: list[Item] = []
     for item in sorted(items, key=lambda item: (id(item.network), item.rails, -len(item.ids))):
-        if batch and not (
-            (item.network, item.rails) == (batch[0].network, batch[0].rails)
-            and len(batch[0].ids) * (len(batch) + 1) <= item.network.batch_tokens
-            and len(item.ids) >= 0.8 * len(batch[0].ids)
-        ):
+        if batch and not _joins(item, batch):
             yield batch
             batch = []
         batch.append(item)
     if batch:
         yield batch
+
+
+def _joins(item: Item, batch: list[Item]) -> bool:
+    network, longest = batch[0].network, len(batch[0].ids)
+    if (item.network, item.rails) != (network, batch[0].rails):
+        return False
+    if network.pads:
+        return longest * (len(batch) + 1) <= network.batch_tokens and len(item.ids) >= 0.8 * longest
+    return sum(len(one.ids) for one in [*batch, item]) <= network.batch_tokens
