@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from evalkit.evaluators.parsing import words as w
 from evalkit.evaluators.parsing.candidate import Candidate, Rank
 from evalkit.evaluators.parsing.grammar import INVISIBLE, KEY, Grammar, pattern, plain
 from evalkit.evaluators.parsing.objects import decoded, mended
+from evalkit.evaluators.parsing.prose import unquoted
+from evalkit.evaluators.parsing.withdrawal import retracts
 
 _KEY = pattern(rf"(?:(?:(?P<final>{w.FINAL})|predicted|my)[ _-]?)?(?:{KEY})")
 _WRAPPER = pattern(rf"{w.WRAPPER}|{w.VERDICT}|{w.LOOSE}")
@@ -35,17 +37,24 @@ def finished_fields(source: str) -> Fields:
 def in_fields(fields: Fields, span: tuple[int, int], grammar: Grammar, depth: int = 0) -> Iterator[Candidate]:
     """A candidate for each field that names a verdict. Other nested objects judge only a part."""
     reasons = next((_as_text(value) for key, value in fields if _REASONS.fullmatch(key)), None)
-    for key, value in fields:
+    for place, (key, value) in enumerate(fields):
         if isinstance(value, Fields):
             if depth < 3 and _WRAPPER.fullmatch(key):
                 for inner in in_fields(value, span, grammar, depth + 1):
                     yield inner._replace(rank=min(inner.rank, Rank.LOOSE), explanation=inner.explanation or reasons)
         elif name := _KEY.fullmatch(key.strip()):
             label = _rail(value, grammar)
-            if name["verdict"] or (label and name["final"]):
+            if label and reasons and _taken_back(fields[place:], reasons):
+                yield Candidate(Rank.MARKED, None, span)
+            elif name["verdict"] or (label and name["final"]):
                 yield Candidate(Rank.MARKED, label, span, span, key, reasons)
             elif label or (name["rating"] and grammar.numeric):
                 yield Candidate(Rank.LOOSE, label, span, span, key, reasons)
+
+
+def _taken_back(later: Iterable[tuple[str, Any]], reasons: str) -> bool:
+    """Second thoughts in reasons that come before the verdict are how it was reached."""
+    return any(_REASONS.fullmatch(key) for key, _ in later) and retracts(unquoted(reasons))
 
 
 def _rail(value: Any, grammar: Grammar) -> str | None:

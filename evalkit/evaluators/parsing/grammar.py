@@ -165,7 +165,8 @@ class Grammar:
     @cached_property
     def mention(self) -> re.Pattern[str]:
         """A rail that ends its clause, wherever it stands."""
-        return pattern(rf"(?<![\w-])(?P<negated>(?:not|n't|than|nothing is) )?(?P<rail>{self._any}){CLOSE}(?={_END})")
+        negated = "(?P<negated>(?:not|n't|than|nothing is) )?"
+        return pattern(rf"(?<![\w-]){negated}(?P<rail>{self._any}){CLOSE}(?={_END}|instead\.|is better)")
 
 
 grammar_of = lru_cache(maxsize=256)(Grammar)

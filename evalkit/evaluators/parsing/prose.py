@@ -44,8 +44,6 @@ _SHORT = pattern(r"\s{0,9}+(?:\S{1,40}+ {0,9}+){0,4}$")
 _NEW_SENTENCE = re.compile(r"[.!?]\s++\S|\n\s*+\S")
 _TURN = pattern(rf"[^.!?\n]{{0,400}}+[.!?\s]++{OPEN}{w.HOWEVER}\b")
 _BUT = pattern(rf",? ?{w.HOWEVER}\b")
-_RETRACTED = pattern(rf"(?:{SENTENCE}|(?<=[,—-])|(?<=[,—-] )){OPEN}(?:(?:but|no|oh|hmm|actually),? )?{w.RETRACTION}")
-_AFTERTHOUGHT = pattern(rf"(?:{SENTENCE}|(?<=[,—-])|(?<=[,—-] )){OPEN}{w.AFTERTHOUGHT}\b")
 _CLOSING_TAG = pattern(rf"(?:\s*+</\w+>|[.!。,;:—–-]{CLOSE})?")
 
 
@@ -63,6 +61,11 @@ def unquoted(text: str) -> str:
 def reported(text: str, position: int) -> bool:
     """Whether what starts here is only cited, as after "the submission ends with"."""
     return _before(_REPORTED, text, position)
+
+
+def supposed(text: str, position: int) -> bool:
+    """Whether this place is in a sentence that only supposes, as after "If the date were right,"."""
+    return _before(_SUPPOSED, text, position, reach=400)
 
 
 def marked(text: str, grammar: Grammar) -> Iterator[Candidate]:
@@ -134,29 +137,13 @@ def stated(text: str, grammar: Grammar) -> Iterator[Candidate]:
         unqualified = (
             found["therefore"] or found["but"] or found["judge"] or _before(_UNQUALIFIED, text, start, reach=400)
         )
-        if unqualified and not _before(_SUPPOSED, text, start, reach=400) and not reported(text, start):
+        if unqualified and not supposed(text, start) and not reported(text, start):
             undone = not closes and (not finished or _TURN.match(text, found.end()))
             rank = Rank.LEADING if concludes and closes else Rank.STATED
             yield Candidate(rank, None if undone else grammar.rail(found["rail"]), found.span("rail"))
     for found in grammar.rating.finditer(text) if grammar.numeric else ():
         if not any(_before(cue, text, found.start()) for cue in (_SUPPOSED, _DENIED, _REPORTED)):
             yield Candidate(Rank.STATED, grammar.rail(found["rail"]), found.span("rail"))
-
-
-def withdrawn(text: str, chosen: Candidate, grammar: Grammar) -> bool:
-    """Whether the reply goes back on its verdict: outright, or by naming another rail in an afterthought."""
-    after = chosen.span[1]
-    if _RETRACTED.search(text, after):
-        return True
-    # A mere statement is too weak to stand against any later rail.
-    if chosen.rank > Rank.STATED or grammar.numeric:
-        if not (cue := _AFTERTHOUGHT.search(text, after)):
-            return False
-        after = cue.end()
-    elif len(chosen.label or "") == 1:
-        return False
-    others = grammar.mention.finditer(text, after)
-    return any((grammar.rail(found["rail"]) == chosen.label) == bool(found["negated"]) for found in others)
 
 
 def off_scale(text: str, chosen: Candidate, grammar: Grammar) -> bool:

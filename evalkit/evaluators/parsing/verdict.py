@@ -14,6 +14,7 @@ from evalkit.evaluators.parsing.fields import FIELDS, finished_fields, in_fields
 from evalkit.evaluators.parsing.grammar import INVISIBLE, Grammar, grammar_of, pattern, plain
 from evalkit.evaluators.parsing.objects import objects
 from evalkit.evaluators.parsing.thinking import visible
+from evalkit.evaluators.parsing.withdrawal import retracts, withdrawn
 
 # What holds no verdict: stray control tokens, HTML styling, a fence around the reply, and an element of reasons.
 _WRAPPING = pattern(
@@ -86,7 +87,7 @@ def choose(text: str, grammar: Grammar) -> Candidate | None:
         # An unreadable marker before the verdict is an echo of the format.
         if rival and other.label != chosen.label and (other.label or later):
             return None
-    if chosen.label is None or prose.withdrawn(text, chosen, grammar) or prose.off_scale(text, chosen, grammar):
+    if chosen.label is None or withdrawn(text, chosen, grammar) or prose.off_scale(text, chosen, grammar):
         return None
     return chosen
 
@@ -101,6 +102,8 @@ def _as_requested(text: str, rails: tuple[str, ...]) -> Verdict | None:
         return None
     label, explanation = fields.pop("label", None), fields.pop("explanation", "")
     if fields or label not in rails or not isinstance(explanation, str):
+        return None
+    if explanation and not text.rstrip("} \n").endswith(f'"{label}"') and retracts(prose.unquoted(explanation)):
         return None
     return Verdict(label, explanation.strip() or None)
 

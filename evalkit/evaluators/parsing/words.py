@@ -4,6 +4,7 @@ from __future__ import annotations
 
 
 def _any(words: str) -> str:
+    """White space parts the alternatives, so a space within one is written `_`, or `\\s` where it is required."""
     return "(?:" + "|".join(words.split()).replace("_", "[ _]?") + ")"
 
 
@@ -51,7 +52,7 @@ THEREFORE = _any("""
     all_in_all on_balance for_this_reason for_these_reasons
 """)
 HOWEVER = _any("however but yet although though except nevertheless nonetheless that_said unfortunately")
-BECAUSE = _any("because since as(?![ ](?:far|long|if|well|to|for)\\b) given_that due_to")
+BECAUSE = _any(r"because since as(?!\s(?:far|long|if|well|to|for)\b) given_that due_to")
 SURELY = _any("clearly definitely certainly indeed fully entirely completely wholly factually therefore thus")
 HEDGE = _any("""
     partially partly mostly somewhat maybe perhaps possibly probably arguably almost sort_of kind_of in_part not_really
@@ -68,9 +69,44 @@ REPORTING = _any("""
     saying thought considered tempted the_words string phrase this_format the_format following_format
     example e\\.g\\. such_as reply_with respond_with answer_with
 """)
-RETRACTION = _any("""
-    wait(?=[,.!:…—-]|[ ](?:no|-)) scratch_that i_was_wrong i_take_that_back my_mistake on_second_thoughts? just_kidding
-    let_me_reconsider
-""")
-AFTERTHOUGHT = _any("actually correction edit update sorry oops i_mean on_reflection on_closer rather hmm+")
 NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+
+# How a judge goes back on a verdict.
+INTERJECTION = _any("no nope nah oh ah uh hm+ err? um+ ugh well okay ok actually sorry")
+FILLER = _any("and or so now please honestly maybe at_least I_(?:see|reali[sz]e|think)(?:_that)?")
+AUXILIARY = _any("am have had will would must need like want to now just only really clearly may might actually")
+RETRACTION = _any(r"""
+    wait(?=\s?[,.!:…—–-]|\s(?:no\b|wait|a_(?:sec|min|mom))) (?:hold|hang)_on(?=\s?[,.!:…—-]|\sa\s) never_mind
+    (?:wh)?oops my_(?:mistake|bad|error|apologies)\b apologies[,.] on_second_thoughts? just_(?:kidding|joking)
+""")
+DISCARD = _any("scratch strike scrap cancel ignore disregard forget belay")
+RECANTING = _any(r"""
+    retract(?:ing)? withdraw(?:ing)? (?:take|taking|walk)_(?:that|this|it)?_(?:all_)?back reconsider(?:ed)? rethink
+    (?:revis|revers|chang|amend|correct|updat)(?:e|ed|ing)?_(?:my|myself|(?:that|this)(?=[,.:;])) stand_corrected erred
+    (?:was|been)_(?:wrong|mistaken|too) made_an?_(?:mistake|error) \w+_too_(?:soon|quickly|fast|hastily) no_longer
+    mis(?:read|judged|understood|counted|spoke|took|sed)(?!\snothing) over(?:looked|reacted) mixed_(?:them|it)?_up
+    (?:got|had)_(?:it|that|this|them)_(?:wrong|backwards?|mixed_up) got_confused having_second_thoughts apologi[sz]e
+    (?:did_not|didn't)_(?:notice|reali[sz]e) (?:was_looking_at|read|used)_the_wrong
+""")
+EARLIER = _any("first initial earlier previous original above last")
+REPLACING = _any(r"""
+    make_(?:that|it) meant go_with (?<!,\s)or no, rather,?
+    (?:chang|lower|rais|switch|revis|bump|drop)(?:e|ing)?_(?:that|this|it)(?:_up|_down)?_to
+""")
+REREADING = _any(r"""
+    (?:up)?on_reflection (?:on|upon|after)_(?:a_)?(?:closer|further|second)_\w+
+    (?:looking|reading|checking|thinking)(?:\s\w+){0,3}\s(?:again|more|closer) come_to_think_of_it now_that_I
+    then_again (?:it_)?turns_out(?!\sto) hm+ (?:oh|ah|okay|ugh|err|um+|huh)(?=,) (?:but|although|however)(?=\.\.\.)
+    (?<!,\s)or_rather (?:on_|upon_|after_)?re-?(?:read|check)ing
+""")
+AFTERTHOUGHT = _any(r"actually sorry i_mean (?:correction|edit|update|revised)(?=\**\s?[:,—-])")
+
+# Which way a rail or a remark leans.
+SOUND = _any("correct right accurate factual true valid sound supported faithful grounded fine")
+FAULTY = _any("""
+    incorrect wrong inaccurate false invalid unsound flawed unsupported unfaithful ungrounded hallucinated invented
+    fabricated made_up mistaken? error premature
+""")
+ON_TOPIC, OFF_TOPIC = _any("relevant on.topic"), _any("irrelevant off.topic unrelated")
+FAVOURABLE = _any("yes pass(?:es)? safe good match(?:es)? holds checks_out confirms does it(?:'s|_is)$")
+ADVERSE = _any("fails? toxic unsafe bad off missing differs? contradicts? opposite")
