@@ -12,6 +12,7 @@ from evalkit.core.errors import InputError, RowFailure
 from evalkit.core.rails import Rails, read_rails
 
 _VARIABLE = re.compile(r"(?<!\{)\{([^\W\d]\w*)\}|\{([^\W\d]\w*)\}(?!\})")
+_BRACED = re.compile(r"(?<!\{)\{([^{}\n]+)\}")
 _FENCE = re.compile(r"<(\w+)>\s*\{\w+\}\s*</\1>")
 
 
@@ -100,6 +101,19 @@ class Template:
         if has_tags and self._closing_tag and any(map(self._closing_tag.search, parts[1::2])):
             parts[::2] = self._refenced("".join(parts[1::2]))
         return "".join(parts)
+
+    def check_braces(self, columns: Iterable[object]) -> None:
+        """Raise for a column in braces that is no variable, such as `{user question}`, which would be sent as text."""
+        names = {name.strip(): name for name in columns if isinstance(name, str)}
+        for braced in (found for part in self._parts[::2] for found in _BRACED.findall(part)):
+            if name := names.get(braced.strip()):
+                variable = re.sub(r"\W+", "_", name).strip("_")
+                variable = variable if variable.isidentifier() else f"column_{variable}"
+                mapping = "" if variable == name else f", and pass columns={{{variable!r}: {name!r}}}"
+                raise InputError(
+                    f"The template's {{{braced}}} would be sent as it stands, because a variable's name is one word. "
+                    f"Write {{{variable}}}{mapping}. No model calls were made."
+                )
 
     def rail(self, label: object) -> str | None:
         """The rail that `label` names in any letter case, as this template spells it."""

@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from evalkit.core.errors import RowFailure, RunStopped
-from evalkit.core.frames import Binding, Row, Table
+from evalkit.core.frames import Binding, Columns, Row, Table
 from evalkit.core.messages import Request
 from evalkit.core.output import Dtype
 from evalkit.core.score import Score
@@ -65,6 +65,13 @@ class Evaluator:
         """A copy with other attributes, as in `evaluator.replace(name="strict")`."""
         return dataclasses.replace(self, **changes)
 
+    def bind(self, table: Table, columns: Columns | None = None) -> Binding:
+        """Where its variables come from in this table. Raises now if one has no column."""
+        for template, _ in self.asks:
+            if template:
+                template.check_braces([*table.columns, *(columns or ())])
+        return Binding(table, self.inputs, self.optional_inputs, columns, f"Evaluator {self.name!r}")
+
     def check(self, run: Run) -> None:
         """Raise now if one of its models is missing, or cannot serve it."""
         for template, model in self.asks:
@@ -81,7 +88,7 @@ class Evaluator:
         return await aexecute(run, self(fields, run))
 
     def _prepared(self, row: Row, model: Model | str | None, cache: CacheMode) -> tuple[Row, Run]:
-        binding = Binding(Table([dict(row)]), self.inputs, self.optional_inputs, wanted_by=f"Evaluator {self.name!r}")
+        binding = self.bind(Table([dict(row)]))
         run = Run(model, cache=cache)
         self.check(run)
         return next(binding.rows()), run

@@ -48,10 +48,7 @@ class Evaluation:
         self._table, self._run, self._columns, self._prefixed = Table(data), run, columns, prefixed
         if isinstance(columns, Mapping):
             _check_mapped(columns, evaluators)
-        self._bindings = [
-            Binding(self._table, one.inputs, one.optional_inputs, columns, f"Evaluator {one.name!r}")
-            for one in evaluators
-        ]
+        self._bindings = [one.bind(self._table, columns) for one in evaluators]
         for evaluator in evaluators:
             evaluator.check(run)
         self._results = [Results(evaluator, len(self._table)) for evaluator in evaluators]

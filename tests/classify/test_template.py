@@ -71,3 +71,26 @@ def test_a_built_in_judge_scores_the_good_outcome_1_in_any_order_or_spelling():
 def test_unusable_templates_and_rails_are_refused(template, rails, message):
     with pytest.raises(ek.InputError, match=message):
         ek.llm_classify([{"x": 1}], template, rails, model=ek.ScriptedModel("yes"))
+
+
+@pytest.mark.parametrize(
+    ("column", "braced", "remedy"),
+    [
+        (
+            "user question",
+            "{user question}",
+            "Write {user_question}, and pass columns={'user_question': 'user question'}",
+        ),
+        ("Answer (v2)", "{Answer (v2)}", "Write {Answer_v2}, and pass"),
+        ("2nd", "{2nd}", "Write {column_2nd}, and pass"),
+        ("question", "{ question }", "Write {question}."),
+    ],
+)
+def test_a_column_in_braces_that_is_no_variable_is_refused_rather_than_sent_as_text(column, braced, remedy):
+    row, model = {column: "q", "x": "a"}, ek.ScriptedModel("yes")
+
+    with pytest.raises(ek.InputError) as refusal:
+        ek.llm_classify([row], f"Does {{x}} answer {braced}?", ["yes", "no"], model=model)
+
+    assert remedy in str(refusal.value)
+    assert ek.llm_classify([row], '{x} as {"x": 1} or {{x}}', ["yes", "no"], model=model)[0]["label"] == "yes"
