@@ -17,7 +17,7 @@ from evalkit.evaluators.generate import Generation, generator
 from evalkit.evaluators.judge import judge
 from evalkit.evaluators.vote import Poll, vote
 from evalkit.models.base import Model
-from evalkit.runtime.batch import DISCOUNT, Batches
+from evalkit.runtime.batch import Batches
 from evalkit.runtime.caching import CacheMode
 from evalkit.runtime.estimate import CostEstimate, Tally
 from evalkit.runtime.run import Run
@@ -201,10 +201,10 @@ def estimate_cost(
         _with_variables(template_or_evaluators) if isinstance(template_or_evaluators, str) else template_or_evaluators
     )
     chosen = _evaluators(given, rails, provide_explanation, system_instruction, votes)
-    run, tally = Run(model, cache=cache), Tally()
+    run, tally = Run(model, cache=cache), Tally(batch)
     run.detour, run.dry = tally, True
     Evaluation(data, chosen, run, columns=columns, progress=progress).execute()
-    return tally.estimate(run.session.usage.hits, DISCOUNT if batch else 1.0)
+    return tally.estimate(run.session.usage.hits)
 
 
 def _run(model: Model | str | None, cache: CacheMode, budget: float | None, batch: bool) -> Run:
@@ -218,7 +218,10 @@ def _with_variables(template: Template | str) -> Template:
         raise InputError(f"Pass the built-in template itself, not its name: ek.templates.{template.upper()}.")
     template = template if isinstance(template, Template) else Template(template)
     if not template.variables:
-        raise InputError('The template has no variable. Name a column in braces, as in "Is {answer} polite?".')
+        raise InputError(
+            'The template has no variable. Name a column in braces, in one word, as in "Is {answer} polite?". '
+            'For a column with another name, pass columns={"answer": "its name"}.'
+        )
     return template
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
@@ -19,7 +19,8 @@ FaultKind = Literal[
     "throttled",  # over a rate limit
     "busy",  # the server is full
     "crowded",  # it took more at once than fits, and failed them
-    "denied",  # a 403 or 404 that does not say why
+    "denied",  # a 404 or the like that does not say why
+    "forbidden",  # a 403 that does not say why: the key, or a firewall that dislikes this row
     "failed",  # the server broke while answering
     "garbled",  # the answer was not from this API, such as a web page
     "lost",  # sent, but no response came, so it may have been billed
@@ -76,6 +77,7 @@ class Fault(EvalkitError):
         param: The parameter that the server named.
         code: For "invalid", the row's error.
         tokens: What the failed attempt used, where the server says.
+        notices: For "amended", what the user should be told.
     """
 
     kind: FaultKind
@@ -85,6 +87,7 @@ class Fault(EvalkitError):
     param: str | None = None
     code: ErrorCode = "provider_error"
     tokens: Tokens | None = None
+    notices: Sequence[str] = ()
 
     def __str__(self) -> str:
         return self.detail
@@ -131,7 +134,7 @@ def diagnose(status: int, headers: Mapping[str, str], text: str, prompt: str = "
     if status < 500 and says(_BAD_MODEL):
         return RunStopped(f"The model is unknown or not open to this key ({detail}). Check its name and base_url.")
     if status in (403, 404, 405, 407, 410) or status < 400:
-        return Fault("denied", detail, param=param)
+        return Fault("forbidden" if status == 403 else "denied", detail, param=param)
     if "Context size has been exceeded" in message:  # llama.cpp, when parallel requests overfill the shared context
         return Fault("crowded", detail)
     if status >= 500 or status in (408, 409):

@@ -9,7 +9,7 @@ import orjson
 
 from evalkit.core.errors import EvalkitError, RowFailure, RunStopped
 from evalkit.core.messages import Json, Reply, Request, Tokens
-from evalkit.core.tokens import metered_input
+from evalkit.core.tokens import estimate_input, metered_input
 from evalkit.models.faults import Fault, Response, names
 from evalkit.models.remote import RemoteModel
 
@@ -18,12 +18,21 @@ _OURS = {
     "logprobs": re.compile(r"log.?prob", re.I),
     "response_format": re.compile(r"response.?format|json.?schema|structured output|grammar", re.I),
     "prompt_cache_options": re.compile(r"prompt_cache"),
+    "reasoning_effort": re.compile(r"tools.*reasoning.effort|reasoning.effort.*tools"),
     "max_completion_tokens": re.compile(r"max_completion_tokens"),
     "max_tokens": re.compile(r"max_tokens"),
 }
-_CHARGES_CACHE_WRITES = re.compile(r"gpt-(5\.[6-9]|[6-9])")
+_WITHOUT = {
+    "logprobs": "gives no log-probabilities with these settings, so confidence is null",
+    "response_format": "does not take this JSON schema, so its replies are read as text",
+    "reasoning_effort": 'takes tools only with reasoning off, so they are sent with reasoning_effort="none"',
+}
+_CHARGES_CACHE_WRITES = re.compile(r"\bgpt-(5\.[6-9]|[6-9])")
 _CACHEABLE_PREFIX = 4 * 1024  # characters; OpenAI caches prefixes of 1,024 tokens or more
-_CUT_OFF = ("length", "abort", "model_length", "max_tokens")  # OpenAI's word, and other servers'
+# Any text may be a finish_reason. These are OpenAI's words, and other servers'.
+_BROKE_OFF = ("error", "insufficient_system_resource")
+_CUT_OFF = re.compile(r"length|abort|cancel|max_\w*tokens|context_window|repetition", re.I)
+_FILTERED = re.compile(r"content_filter|safety|recitation|blocklist|prohibited|sensitive|guardrail", re.I)
 _EXPLICIT = {"mode": "explicit"}
 
 
@@ -46,21 +55,24 @@ class OpenAIModel(RemoteModel):
 
     path = "/chat/completions"
     batchable = True
+    _served_by = ""  # the model behind a deployment's or a gateway's name, once a reply has told
 
     def identity(self, request: Request) -> bytes:
         return self.settings + orjson.dumps([request.messages, request.schema, request.tools])
 
     def body(self, request: Request) -> Json:
         body: Json = {"model": self.name, "messages": request.messages}
-        refused = self.endpoint.refused
+        refused = self.refused
         if request.tools:
             body["tools"] = request.tools
+            if "reasoning_effort" in refused:
+                body["reasoning_effort"] = "none"
         if request.rails and "logprobs" not in refused:
             body["logprobs"] = True
         if request.schema and not (refused and refused & {"response_format", orjson.dumps(request.schema)}):
             form = {"name": "reply", "strict": True, "schema": request.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": form}
-        if _CHARGES_CACHE_WRITES.match(self.name) and "prompt_cache_options" not in refused:
+        if self._charges_cache_writes and "prompt_cache_options" not in refused:
             body.update(prompt_cache_options=_EXPLICIT, messages=_with_cache_breakpoint(request))
         if "//openrouter.ai/" in self.url:  # it would cut the middle out of a long prompt, and not say so
             body["plugins"] = [{"id": "context-compression", "enabled": False}]
@@ -76,9 +88,10 @@ class OpenAIModel(RemoteModel):
         tokens = read_usage(answer.get("usage")) if isinstance(answer, dict) else None
         match answer:
             case {"choices": [{"message": dict()} as choice, *_], **rest} if not (
-                rest.get("error") or choice.get("error") or choice.get("finish_reason") == "error"
+                rest.get("error") or choice.get("error") or choice.get("finish_reason") in _BROKE_OFF
             ):
-                if tokens and _silently_cut(tokens.input, request):
+                self._served_by = str(rest.get("model"))
+                if tokens and _silently_cut(tokens.input, request, rest.get("system_fingerprint") == "fp_ollama"):
                     detail = f"the server read only {tokens.input:,} tokens of the prompt. Raise its context length"
                     raise Fault("invalid", detail, code="too_long", tokens=tokens)
                 return response.body
@@ -86,7 +99,7 @@ class OpenAIModel(RemoteModel):
         error = self.diagnosis(response, prompt)
         if isinstance(error, Fault):
             error.tokens = tokens
-            if error.kind in ("invalid", "denied", "failed") and response.status != 200:
+            if error.kind in ("invalid", "denied", "forbidden", "failed") and response.status != 200:
                 error = self._learn(error, request, prompt)
         raise error
 
@@ -99,17 +112,16 @@ class OpenAIModel(RemoteModel):
             text = "".join(
                 part.get("text") or "" for part in text if isinstance(part, dict) and part.get("type") == "text"
             )
-        failure = None
-        if message.get("refusal") or finish == "refusal":
-            failure = RowFailure("refused", str(message.get("refusal") or text))
-        elif finish == "content_filter":
-            failure = RowFailure("filtered", "the provider's content filter stopped the reply")
-        elif finish in _CUT_OFF:
-            failure = RowFailure("truncated", f"the reply was cut off. Raise max_completion_tokens. It began: {text!r}")
+        refusal = message.get("refusal")
+        failure = _failure(str(finish), refusal, text) if refusal or finish != "stop" else None
         logprobs = (choice.get("logprobs") or {}).get("content")
         return Reply(
             str(text), message.get("tool_calls") or (), logprobs, None, read_usage(answer.get("usage")), failure
         )
+
+    @property
+    def _charges_cache_writes(self) -> bool:
+        return bool(_CHARGES_CACHE_WRITES.search(f"{self.name} {self._served_by}"))
 
     def _cap_name(self) -> str:
         """OpenAI's reasoning models reject `max_tokens`, and Ollama ignores `max_completion_tokens`."""
@@ -117,19 +129,19 @@ class OpenAIModel(RemoteModel):
         if re.match(r"gpt-\d|o\d", self.name) or re.search(r"\.(openai|azure)\.com/", self.url):
             spellings.reverse()
         for name in spellings:
-            if name not in self.endpoint.refused:
+            if name not in self.refused:
                 return name
         raise RunStopped(f"{self.name} takes no cap on its output, so a budget cannot be kept. Leave budget= out.")
 
     def _learn(self, fault: Fault, request: Request, prompt: str) -> EvalkitError:
-        """Stop sending the parameters of ours that the server names. One that the user set stops the run."""
+        """Amend the parameters of ours that the server names. One that the user set stops the run."""
 
         def is_named(pattern: re.Pattern[str]) -> bool:
             return bool(pattern.search(fault.param or "")) or names(pattern, fault.detail, prompt)
 
         if fault.param not in self.params:
             used: dict[str, object] = {"logprobs": request.rails, "response_format": request.schema}
-            used |= {"prompt_cache_options": _CHARGES_CACHE_WRITES.match(self.name)}
+            used |= {"reasoning_effort": request.tools, "prompt_cache_options": self._charges_cache_writes}
             ours = [name for name in _OURS if used.get(name, request.max_tokens) and name not in self.params]
             named = [name for name in ours if is_named(_OURS[name])]
             if {"max_tokens", "max_completion_tokens"} <= set(
@@ -138,13 +150,24 @@ class OpenAIModel(RemoteModel):
                 named.remove(max("max_tokens", "max_completion_tokens", key=fault.detail.find))
             for name in named:
                 this_schema_only = name == "response_format" and "invalid schema" in fault.detail.lower()
-                self.endpoint.refused.add(orjson.dumps(request.schema) if this_schema_only else name)
+                self.refused.add(orjson.dumps(request.schema) if this_schema_only else name)
             if named:
-                return Fault("amended", fault.detail)
+                notices = [f"{self.name} {_WITHOUT[name]}." for name in named if name in _WITHOUT]
+                return Fault("amended", fault.detail, notices=notices)
         theirs = [name for name in self.params if is_named(re.compile(rf"\b{re.escape(name)}\b"))]
         if theirs and fault.kind == "invalid":
             return RunStopped(f"The server refused {theirs[0]!r} ({fault.detail}). Change it or leave it out.")
         return fault
+
+
+def _failure(finish: str, refusal: object, text: str) -> RowFailure | None:
+    if refusal or finish == "refusal":
+        return RowFailure("refused", str(refusal or text))
+    if _FILTERED.search(finish):
+        return RowFailure("filtered", "the provider's content filter stopped the reply")
+    if finish in _BROKE_OFF or _CUT_OFF.search(finish):
+        return RowFailure("truncated", f"the reply was cut off. Raise max_completion_tokens. It began: {text!r}")
+    return None
 
 
 def read_usage(usage: Any) -> Tokens | None:
@@ -175,6 +198,9 @@ def _breakpoint(text: str) -> Json:
     return {"type": "text", "text": text, "prompt_cache_breakpoint": _EXPLICIT}
 
 
-def _silently_cut(read: int, request: Request) -> bool:
+def _silently_cut(read: int, request: Request, is_ollama: bool) -> bool:
     """Ollama cuts a prompt to its context, a power of two, and tells of it only by the count of tokens read."""
-    return read > 2000 and abs(read - (1 << (read + 8).bit_length() - 1)) <= 8 and metered_input(request) > 1.5 * read
+    if read < 2000 or abs(read - (1 << (read + 8).bit_length() - 1)) > 8:
+        return False
+    # Elsewhere such a count is chance, unless it is a gateway before Ollama, so the evidence must be stronger.
+    return estimate_input(request) > 1.1 * read if is_ollama else metered_input(request) > 1.5 * read

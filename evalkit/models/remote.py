@@ -30,12 +30,13 @@ class Endpoint:
 
     Attributes:
         limits: The reported allowance a minute, by unit.
-        refused: The parameters of ours that it does not take.
+        refused: The parameters of ours that it does not take, by the settings that they were sent with. GPT-6, for
+            one, takes `logprobs` only with reasoning off.
     """
 
     id: str
     limits: dict[str, float] = field(default_factory=dict)
-    refused: set[str | bytes] = field(default_factory=set)
+    refused: dict[bytes, set[str | bytes]] = field(default_factory=dict)
 
 
 _endpoint = cache(Endpoint)
@@ -86,6 +87,7 @@ class RemoteModel(Model):
         self.settings = orjson.dumps(
             [self.url, self.path, model, self.params, *self.transport.routing], option=orjson.OPT_SORT_KEYS
         )
+        self.refused = self.endpoint.refused.setdefault(self.settings, set())
         self._portable = client is None and not (headers or query or sdk.base_url.userinfo or sdk.base_url.query)
         self._options: Json = {"base_url": self.url, "price": price, **limits}
 
@@ -101,6 +103,11 @@ class RemoteModel(Model):
     def max_tokens(self) -> int | None:
         """The cap on output tokens that the user set."""
         return self.params.get("max_completion_tokens") or self.params.get("max_tokens")
+
+    @property
+    def batch_discount(self) -> float:
+        """What a call costs through the Batch API, as a share of `cost`. The flex tier is listed at half already."""
+        return 1.0 if self.params.get("service_tier") == "flex" and not self._price else 0.5
 
     def check_key(self) -> None:
         """Raise if nothing can be sent for want of a key. An estimate needs none."""

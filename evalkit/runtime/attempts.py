@@ -44,7 +44,8 @@ class Attempts:
         session, model, gate = self._session, self._model, self._gate
         self._failures, self._since, self._excused = self._failures + 1, self._since or now, excused
         has_answered = model in session.answering
-        if fault.kind == "invalid":
+        session.notify(*fault.notices)
+        if fault.kind == "invalid" or (fault.kind == "forbidden" and not has_answered):
             raise session.rejected(model, fault)
         if fault.kind == "denied" and not has_answered:
             raise session.stop(f"The model is unknown or not open to this key ({fault}). Check its name and base_url.")

@@ -20,7 +20,6 @@ from evalkit.models.remote import RemoteModel
 from evalkit.runtime.batch_job import BatchJob, Ledger
 from evalkit.runtime.session import Session
 
-DISCOUNT = 0.5
 _MOST_REQUESTS = 50_000
 _MOST_BYTES = 190_000_000  # the API takes 200 MB
 _ROUNDS_A_REQUEST = 3
@@ -35,7 +34,7 @@ class Batches:
         self._finished: list[BatchJob] = []
         self._most_tokens = inf  # that the account may queue, once it has refused a batch
         self._submitting = asyncio.Lock()
-        self._ledger = Ledger(session.notices.append)
+        self._ledger = Ledger(session.notify)
         self._spool = sqlite3.connect("", check_same_thread=False)
         self._spool.execute(
             "CREATE TABLE spool (key BLOB PRIMARY KEY, model, line, tokens, cap, worst, rounds, status, body, used)"
@@ -51,8 +50,9 @@ class Batches:
         try:
             reply = model.read(raw := model.accept(Response(status, {}, body), request))
         except Fault as fault:
+            self._session.notify(*fault.notices)
             if fault.tokens and not used:
-                self._session.charge(model, request, fault.tokens, nan, DISCOUNT)
+                self._session.charge(model, request, fault.tokens, nan, model.batch_discount)
             if fault.kind != "invalid" and rounds < _ROUNDS_A_REQUEST + (fault.kind == "amended"):
                 return None
             self._session.unpaid(model, request, hit=False)
@@ -68,7 +68,7 @@ class Batches:
         if used:
             self._session.unpaid(model, request, hit=True)
         else:
-            self._session.charge(model, request, reply.tokens, nan, DISCOUNT)
+            self._session.charge(model, request, reply.tokens, nan, model.batch_discount)
         budget = self._session.budget
         return None if budget and budget.widen(model, cap, reply) else (raw, reply)
 
@@ -80,7 +80,7 @@ class Batches:
         worst = 0.0
         if budget := self._session.budget:
             request = budget.capped(model, request)
-            worst = budget.worst(model, request) * DISCOUNT
+            worst = budget.worst(model, request) * model.batch_discount
         line = {"custom_id": key.hex(), "method": "POST", "url": f"/v1{model.path}", "body": model.body(request)}
         self._spool.execute(
             "INSERT INTO spool VALUES (?, ?, ?, ?, ?, ?, 0, NULL, NULL, 0) ON CONFLICT DO UPDATE SET"
@@ -175,7 +175,7 @@ class Batches:
         try:
             reply = model.read(model.accept(response, Request([])))
         except Fault as fault:
-            return (model.cost(fault.tokens) or 0.0) * DISCOUNT if ours else 0.0
+            return (model.cost(fault.tokens) or 0.0) * model.batch_discount if ours else 0.0
         except (RowFailure, RunStopped):
             return 0.0
         if not ours:
@@ -183,4 +183,4 @@ class Batches:
                 self._session.cache.put(key, response.body)  # another call asked for it, and it is paid for
             return 0.0
         cost = model.cost(reply.tokens)
-        return float(ours[0] if cost is None else cost * DISCOUNT)
+        return float(ours[0] if cost is None else cost * model.batch_discount)

@@ -38,7 +38,8 @@ class CostEstimate:
 class Tally:
     """A detour that adds each distinct request up, and never sends it."""
 
-    def __init__(self) -> None:
+    def __init__(self, batch: bool) -> None:
+        self._batch = batch
         self._keys: set[bytes] = set()
         self._input = self._output = 0
         self._cost = 0.0
@@ -52,12 +53,13 @@ class Tally:
             cap = model.max_tokens if isinstance(model, RemoteModel) else None
             tokens = Tokens(estimate_input(request), min(typical_output(request), cap or 1 << 30))
             self._input, self._output = self._input + tokens.input, self._output + tokens.output
-            self._cost += or_nan(model.cost(tokens))
+            discount = model.batch_discount if self._batch and isinstance(model, RemoteModel) else 1.0
+            self._cost += or_nan(model.cost(tokens)) * discount
         return True
 
     async def next_round(self) -> bool:
         return False
 
-    def estimate(self, cached: int, discount: float) -> CostEstimate:
-        cost = None if math.isnan(self._cost) else self._cost * discount
+    def estimate(self, cached: int) -> CostEstimate:
+        cost = None if math.isnan(self._cost) else self._cost
         return CostEstimate(len(self._keys), cost, self._input, self._output, cached)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from evalkit.core.errors import EvalkitWarning
 from evalkit.runtime.session import Session
+from evalkit.runtime.usage import current_usage
 
 
 @dataclass
@@ -26,7 +27,8 @@ class Progress:
     def drawn(self, session: Session) -> Iterator[Callable[[], None]]:
         """Give a function that redraws the bar and shows the session's warnings. The last state stays on screen."""
         bar = None
-        if self.shown and self.total:
+        nested = session.outer or current_usage.get()  # inside a task or an evaluator, it would be a bar for each row
+        if self.shown and self.total and not nested:
             from tqdm.auto import tqdm
 
             bar = tqdm(total=self.total, desc=self.title, unit="row", miniters=1, smoothing=0.1, dynamic_ncols=True)

@@ -108,7 +108,7 @@ class Run:
                 return self._kept(key, *collected, read)
             if (raw := await session.cache.get(key)) is not None:
                 try:
-                    value = read(chosen.read(raw))
+                    value = _usable(chosen.read(raw), read)
                 except (RowFailure, ValueError, LookupError, TypeError):
                     pass  # damaged, or unreadable to this reader: ask again
                 else:

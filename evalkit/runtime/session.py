@@ -22,6 +22,7 @@ from evalkit.runtime.user_code import UserCode
 _TOO_DEAR = 100  # rows that do not fit the budget before the run stops looking for cheaper ones
 _LONGEST_DRAIN = 300.0
 _REJECTIONS = 16  # with no answer at all, they are not about the rows
+_FORBIDDEN = 3  # the rejections that a 403 counts for, so that it stops even a run of one row
 
 
 class Session:
@@ -38,7 +39,8 @@ class Session:
 
     def __init__(self, cache: CacheMode = True, budget: float | None = None) -> None:
         self.notices: deque[str] = deque()
-        self.cache = Cache(cache, self.notices.append)
+        self._notified: set[str] = set()
+        self.cache = Cache(cache, self.notify)
         self.budget = None if budget is None else Budget(budget)
         self.user_code = UserCode()
         self.usage = Usage()
@@ -60,6 +62,13 @@ class Session:
         """What the run is waiting for, in a few words."""
         holding = next(filter(None, (gate.holding for gate in list(self._gates.values()))), self.activity)
         return ", ".join(filter(None, (holding, f"retrying {self.retrying}" if self.retrying else "")))
+
+    def notify(self, *notices: str) -> None:
+        """Have each warning shown, once a run."""
+        for notice in notices:
+            if notice not in self._notified:
+                self._notified.add(notice)
+                self.notices.append(notice)
 
     def gate(self, model: RemoteModel) -> Gate:
         if model not in self._gates:
@@ -110,7 +119,8 @@ class Session:
 
     def rejected(self, model: Model, fault: Fault, *, may_stop: bool = True) -> EvalkitError:
         """The error for a request that the server would not take: the row's, unless it takes none at all."""
-        self._rejections[model] = (self._rejections.get(model, (0, ""))[0] + 1, fault.detail)
+        count = _FORBIDDEN if fault.kind == "forbidden" else 1
+        self._rejections[model] = (self._rejections.get(model, (0, ""))[0] + count, fault.detail)
         if may_stop and (hopeless := self._all_rejected(_REJECTIONS)):
             return self.stop(hopeless)
         return RowFailure(fault.code, fault.detail)
@@ -127,7 +137,7 @@ class Session:
     def _all_rejected(self, least: int) -> RunStopped | None:
         for model, (count, detail) in self._rejections.items():
             if count >= least and not self.has_ever_answered(model):
-                return RunStopped(f"{model!r} rejects every request ({detail}). Check the model's settings.")
+                return RunStopped(f"{model!r} rejects every request ({detail}). Check its key, settings and input.")
         return None
 
     def stop(self, reason: RunStopped | str) -> RunStopped:

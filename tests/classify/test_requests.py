@@ -69,10 +69,20 @@ def test_models_that_charge_for_cache_writes_cache_only_a_long_fixed_prefix(serv
     assert "prompt_cache_options" not in older
 
 
+@pytest.mark.parametrize(("name", "marked"), [("openai/gpt-6-luna", [True, True]), ("my-deployment", [False, True])])
+def test_such_a_model_is_known_behind_a_gateways_or_a_deployments_name(serve, name, marked):
+    server = serve(lambda request: completion() | {"model": "gpt-6-luna-2026-09-22"})
+
+    ask(server.model(name, concurrency=1), 2)
+
+    assert ["prompt_cache_options" in request.body for request in server.requests] == marked
+
+
 def test_a_refused_parameter_of_ours_is_learnt_once(simulator):
     provider = simulator(unsupported="response_format,logprobs")
 
-    result = classify(marked_rows(200), provider.model(), provide_explanation=True)
+    with pytest.warns(ek.EvalkitWarning) as told:
+        result = classify(marked_rows(200), provider.model(), provide_explanation=True)
     rejected = provider.stats()["rejected"]
     classify(marked_rows(20, size=5), provider.model())
 
@@ -80,6 +90,41 @@ def test_a_refused_parameter_of_ours_is_learnt_once(simulator):
     assert set(column(result, "explanation")) == {"The marker says so."}
     assert set(column(result, "confidence")) == {None}
     assert 2 <= rejected == provider.stats()["rejected"] < 20
+    assert sorted(str(one.message).rpartition(", so ")[2] for one in told if one.category is ek.EvalkitWarning) == [
+        "confidence is null.",
+        "its replies are read as text.",
+    ]
+
+
+def test_a_parameter_refused_with_some_settings_is_still_sent_with_others(serve):
+    def reply(request):
+        reasons = request.body.get("reasoning_effort") != "none"
+        return (400, error("No.", param="logprobs")) if reasons and "logprobs" in request.body else completion()
+
+    server = serve(reply)
+    with pytest.warns(ek.EvalkitWarning, match="confidence is null"):
+        ask(server.model())
+    ask(server.model(reasoning_effort="none"))
+
+    assert ["logprobs" in request.body for request in server.requests] == [True, False, True]
+
+
+def test_reasoning_is_turned_off_for_tools_only_where_the_model_insists(serve):
+    def reply(request):
+        if "tools" in request.body and request.body.get("reasoning_effort") != "none":
+            return 400, error("Function tools with reasoning_effort are not supported.", param="reasoning_effort")
+        return completion('{"message": "Hello.", "status": "done"}')
+
+    server = serve(reply)
+    with pytest.warns(ek.EvalkitWarning, match='sent with reasoning_effort="none"'):
+        results = ek.agents.simulate(
+            "library", server.model(), model=server.model(), max_turns=1, progress=False
+        ).results
+
+    assert results["error"].isna().all()
+    assert not any("reasoning_effort" in request.body for request in server.requests if "tools" not in request.body)
+    with pytest.raises(ek.RunStopped, match="refused 'reasoning_effort'"):
+        ek.agents.simulate("library", server.model(reasoning_effort="low"), model=server.model(), progress=False)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +141,8 @@ def test_a_refused_parameter_of_ours_is_learnt_once(simulator):
 def test_a_refusal_is_recognised_in_each_servers_words(serve, refusal, status):
     server = serve(lambda request: (status, refusal) if "logprobs" in request.body else completion())
 
-    assert ask(server.model(reasoning_effort="low"))[0]["label"] == "yes"
+    with pytest.warns(ek.EvalkitWarning):
+        assert ask(server.model(reasoning_effort="low"))[0]["label"] == "yes"
 
 
 def test_a_refused_parameter_of_the_users_stops_the_run(simulator):

@@ -142,3 +142,11 @@ def test_under_a_tight_budget_a_hung_request_is_still_resent():
         classify(marked_rows(1000, 1500), provider.model(price=(1, 4)), budget=0.2)
 
     assert {error[:7] for error in column(stop.value.partial, "error") if error} == {"not_run"}
+
+
+def test_the_flex_tier_is_not_halved_again_in_a_batch(sim):
+    def cost(batch, **settings):
+        model = sim.model("gpt-6-luna", **settings)
+        return ek.estimate_cost(marked_rows(3), ek.templates.HALLUCINATION, model=model, batch=batch).cost_usd
+
+    assert cost(True, service_tier="flex") == pytest.approx(cost(True)) == pytest.approx(cost(False) / 2)

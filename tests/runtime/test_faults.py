@@ -30,6 +30,7 @@ RETRIED = {
     "error in a 200": (200, {"error": {"code": 502, "message": "Upstream failed"}}),
     "error in the choice": (200, {"choices": [{"message": {"content": "no"}, "error": {"code": 502}}]}),
     "finish reason error": (200, completion("no", finish="error")),
+    "deepseek out of resources": (200, completion("no", finish="insufficient_system_resource")),
     "no choices": (200, {"choices": []}),
     "html": (200, "<html>Please wait</html>"),
     "broken json": (200, '{"choices": [{"mess'),
@@ -56,6 +57,12 @@ ROW_FAILS = {
     "refusal": ("refused", 200, completion(None, refusal="I can't help.")),
     "cut off": ("truncated", 200, completion("yes", finish="length")),
     "aborted": ("truncated", 200, completion("Yes, at first sight the", finish="abort")),
+    **{
+        finish: ("truncated", 200, completion("Yes, at first sight the", finish=finish))
+        for finish in ("aborted", "MAX_TOKENS", "model_length", "model_context_window_exceeded", "repetition")
+    },
+    "gemini recitation": ("filtered", 200, completion(None, finish="content_filter: RECITATION")),
+    "gemini safety": ("filtered", 200, completion("yes", finish="SAFETY")),
     "only thinking": ("unparsable", 200, completion([{"type": "thinking", "text": "Yes."}])),
     "moderation metadata": ("filtered", 403, error("Input blocked", 403, metadata={"flagged_input": "..."})),
     "tiny cap": ("truncated", 400, error("Could not finish because max_tokens or model output limit was reached")),
@@ -85,6 +92,7 @@ RUN_STOPS = {
     "wrong path": ("base_url", 404, "<html>Not found</html>"),
     "a day": ("allowance is spent", 429, error("Limit on requests per day (RPD)", "rate_limit_exceeded")),
     "gemini a day": ("allowance is spent", 429, gemini(429, "Retry in 3s", "GenerateRequestsPerDayPerProject")),
+    "every request forbidden": ("rejects every request", 403, "<html>Not from your country</html>"),
     "every request invalid": ("rejects every request", 400, error("No.")),
 }
 
@@ -130,6 +138,29 @@ def test_a_prompt_that_the_server_cut_in_silence_is_too_long(serve):
     )
 
     assert [row["error"] and row["error"][:8] for row in result] == ["too_long", None]
+
+
+@pytest.mark.parametrize("finish", [None, "stop", "STOP", "eos", "end_turn", "stop_sequence", "COMPLETE"])
+def test_other_servers_words_for_a_finished_reply_are_taken(serve, finish):
+    assert column(ask(serve(lambda request: completion(finish=finish)).model()), "label") == ["yes"]
+
+
+def test_ollamas_cut_is_seen_just_over_its_context_and_in_any_script(serve):
+    reply = completion(usage={"prompt_tokens": 4096, "completion_tokens": 5}) | {"system_fingerprint": "fp_ollama"}
+    rows = [{"x": "word " * 4000}, {"x": "東京" * 4000}, {"x": "word " * 3300}]
+
+    result = ek.llm_classify(rows, "{x}", ["yes", "no"], model=serve(lambda request: reply).model())
+
+    assert [row["error"] and row["error"][:8] for row in result] == ["too_long", "too_long", None]
+
+
+def test_a_firewall_that_blocks_the_first_row_fails_it_alone_on_every_run(serve):
+    server = serve(lambda request: (403, "<html>Blocked</html>") if b"row 0." in request.raw else completion())
+
+    for _ in range(2):
+        assert column(ask(server.model(concurrency=1), 5), "label") == [None, *["yes"] * 4]
+    with pytest.raises(ek.RunStopped, match="403"):
+        ask(server.model())
 
 
 def test_a_wrong_url_is_reported():

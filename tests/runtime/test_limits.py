@@ -105,6 +105,16 @@ def test_rejections_that_have_nothing_to_do_with_the_pace_do_not_bring_it_to_a_c
         assert provider.elapsed < 45
 
 
+def test_a_call_inside_a_function_draws_no_bar_of_its_own(capsys):
+    def inner(text):
+        return ek.llm_classify([{"x": text}], "{x}", ["yes", "no"], model=ek.ScriptedModel("yes"))[0]["label"]
+
+    ek.evaluate([{"text": "a"}], inner, progress=False)
+    ek.run_experiment([{"text": "a"}], inner, [], name="nested", progress=False)
+
+    assert "row" not in capsys.readouterr().err
+
+
 def test_the_progress_bar_shows_failures_hits_cost_and_the_limit(simulator, capsys):
     provider = simulator(rpm=600)
     rows = [*marked_rows(25), {"input": None}]
