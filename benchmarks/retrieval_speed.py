@@ -56,17 +56,20 @@ def timed(repeats, function, *arguments):
 
 def main():
     run, qrels = frames(int(sys.argv[1]) if sys.argv[1:] else 3000)
+    shuffled, tied = run.sample(fraction=1, shuffle=True, seed=0), run.with_columns(pl.col("score").round(2))
     cases = {
         "polars, rank order": lambda: (run, qrels),
         "pandas, rank order": lambda: (run.to_pandas(), qrels.to_pandas()),
-        "pandas, shuffled": lambda: (run.sample(fraction=1, shuffle=True, seed=0).to_pandas(), qrels.to_pandas()),
-        "pandas, tied scores": lambda: (run.with_columns(pl.col("score").round(2)).to_pandas(), qrels.to_pandas()),
+        "pandas, shuffled": lambda: (shuffled.to_pandas(), qrels.to_pandas()),
+        "pandas, tied scores": lambda: (tied.to_pandas(), qrels.to_pandas()),
         "pandas, object ids": lambda: [frame.to_pandas().astype(OBJECTS) for frame in (run, qrels)],
+        "object ids, shuffled": lambda: [frame.to_pandas().astype(OBJECTS) for frame in (shuffled, qrels)],
+        "object ids, tied": lambda: [frame.to_pandas().astype(OBJECTS) for frame in (tied, qrels)],
     }
     for name, make in cases.items():
         data = make()
-        ours, result = timed(3, ek.retrieval_metrics, *data, list(METRICS))
-        theirs, expected = timed(1, peer, *data)
+        ours, result = timed(2, ek.retrieval_metrics, *data, list(METRICS))
+        theirs, expected = timed(2, peer, *data)
         for metric, measure in METRICS.items():
             np.testing.assert_allclose(result[metric], [expected[q][measure] for q in result["query_id"]], atol=1e-9)
         wall, cpu = theirs / ours

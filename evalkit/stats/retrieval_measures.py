@@ -52,7 +52,8 @@ class Hits:
         relevant = self._all_grade >= level
         best_query, best_grade = self._all_query[relevant], self._all_grade[relevant]
         if name == "ndcg":
-            order = np.lexsort((-best_grade, best_query))
+            levels = np.unique(-best_grade)
+            order = np.argsort(best_query.astype(np.int64) * len(levels) + levels.searchsorted(-best_grade))
             ideal = _order(best_query[order])
             got = self._sum(query[hit], grade[hit] / np.log2(rank[hit] + 1))
             best = self._sum(best_query[order], (ideal <= k) * best_grade[order] / np.log2(ideal + 1))

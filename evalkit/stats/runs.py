@@ -1,4 +1,4 @@
-"""Where a run ranks each query's relevant documents, in trec_eval's order."""
+"""Runs and qrels, read from frames of any kind and with ids of any type."""
 
 from __future__ import annotations
 
@@ -13,13 +13,12 @@ from evalkit.core.cells import READ_LISTS_BACK, is_missing, is_written_list, pla
 from evalkit.core.errors import InputError
 from evalkit.core.frames import Table
 from evalkit.stats.inputs import Array, numbers, warn
+from evalkit.stats.ranking import best_grades, blocks, ranked
 from evalkit.stats.retrieval_measures import Hits
 
 Cells = pl.Series | Array  # an array holds Python objects, which are slow to convert
 
 _QUICK_TEXT = not pl.__version__.startswith("1.")  # polars 2 reads Python text faster than Arrow does, and 1 slower
-_SLOTS = 22  # bits of the hash that index the table of relevant documents
-_MIX = np.uint64(0x9E3779B97F4A7C15)  # odd, so multiplying by it spreads bits and loses none
 
 
 def read_run(run: Table, qrels: Table) -> tuple[list[Any], Hits]:
@@ -36,7 +35,7 @@ def read_run(run: Table, qrels: Table) -> tuple[list[Any], Hits]:
     # A row with neither is what explode() leaves of a query that retrieved nothing.
     if docs.null_count() or (queries < 0).any():
         rows = rows.filter(pl.col("query") >= 0, pl.col("doc").is_not_null())
-    if rows["score"].is_nan().any():
+    if np.isnan(rows["score"].to_numpy()).any():
         raise InputError(
             f"The run has no score in {rows['score'].is_nan().sum():,} rows, so their rank is unknown. "
             "Score those documents, or drop them."
@@ -44,7 +43,7 @@ def read_run(run: Table, qrels: Table) -> tuple[list[Any], Hits]:
     wanted = judged.filter((pl.col("grade") > 0) | pl.col("grade").is_nan())
     if rows["doc"].dtype != wanted["doc"].dtype:
         rows, wanted = (frame.with_columns(pl.col("doc").cast(pl.String)) for frame in (rows, wanted))
-    found = _ranked(rows, wanted)
+    found = ranked(rows, wanted, len(ids))
     if len(ids) >= 5 and len(rows) and len(wanted) and not len(found):
         warn(
             "The run has no relevant document for any query. Check that both spell doc_id alike: "
@@ -65,86 +64,7 @@ def read_qrels(qrels: Table) -> tuple[pl.Series, pl.DataFrame]:
         raise InputError("The qrels have rows with no query_id or no doc_id. Fill them in, or drop them.")
     ids = queries.unique(maintain_order=True)
     judged = pl.DataFrame({"query": _query_codes(queries, ids), "doc": docs, "grade": _numbers(qrels, "relevance")})
-    keys = _keys(judged)
-    suspect = _maybe_in(keys, _repeated(keys))
-    best = judged.filter(suspect).group_by("query", "doc").agg(pl.col("grade").max())
-    judged = pl.concat([judged.filter(~suspect), best])
-    return ids, judged
-
-
-def _ranked(rows: pl.DataFrame, wanted: pl.DataFrame) -> pl.DataFrame:
-    """The wanted documents that were retrieved, with their ranks.
-
-    Sorting or joining millions of strings is what makes this slow, so only integers are sorted. They single out
-    the few rows that may be repeated, relevant or tied, and those are then settled on their exact ids and scores.
-    """
-    keys = _keys(rows)
-    repeats = _repeated(keys)
-    notable = np.flatnonzero(_maybe_in(keys, np.concatenate([repeats, _keys(wanted)])))
-    suspects = notable[_maybe_in(keys[notable], repeats)]
-    best_first = rows[suspects].with_columns(row=suspects).sort("score", descending=True)
-    surplus = best_first.filter(~pl.struct("query", "doc").is_first_distinct())["row"].to_numpy()
-    found = rows[notable[~np.isin(notable, surplus)]].join(wanted, on=["query", "doc"])
-    found = found.sort("query", "score", descending=[False, True])
-    if len(surplus):
-        rows = rows.filter(np.bincount(surplus, minlength=len(rows)) == 0)
-    turns = _turns(rows["query"].to_numpy())
-    places, own = _places(rows, turns), _places(found, turns)
-    ordered = places if (places[1:] >= places[:-1]).all() else np.sort(places)
-    first = ordered.searchsorted(own)
-    found = found.with_columns(rank=first - ordered.searchsorted(turns)[found["query"].to_numpy()] + 1)
-    shared = own[(first + 1 < len(ordered)) & (ordered.take(first + 1, mode="clip") == own)]
-    if not len(shared):
-        return found
-    tied = rows.with_columns(place=places).filter(_maybe_in(places, shared))
-    tied = tied.sort("place", "score", pl.col("doc").cast(pl.String), descending=[False, True, True])
-    counts = tied["place"].rle().struct["len"].to_numpy().astype(np.int64)
-    tied = tied.select("query", "doc", ahead=np.arange(len(tied)) - np.repeat(counts.cumsum() - counts, counts))
-    tied = tied.filter(_maybe_in(_keys(tied), _keys(found)))
-    found = found.join(tied, on=["query", "doc"], how="left")
-    return found.with_columns(pl.col("rank") + pl.col("ahead").fill_null(0))
-
-
-def _keys(rows: pl.DataFrame) -> Array:
-    """A hash of each row's query and document. 32 bits sort twice as fast as 64, and collide seldom enough."""
-    keys = rows["doc"].hash().to_numpy().astype(np.uint32)
-    keys += rows["query"].to_numpy().view(np.uint32) * _MIX.astype(np.uint32)
-    return keys
-
-
-def _repeated(keys: Array) -> Array:
-    ordered = np.sort(keys)
-    return np.asarray(ordered[1:][ordered[1:] == ordered[:-1]])
-
-
-def _maybe_in(keys: Array, wanted: Array) -> Array:
-    """True for every key that is wanted, and for a few others."""
-    table = np.zeros(1 << _SLOTS, dtype=bool)
-    table[wanted * _MIX >> (64 - _SLOTS)] = True
-    return np.concatenate([table.take((keys[block] * _MIX >> (64 - _SLOTS)).view(np.int64)) for block in _blocks(keys)])
-
-
-def _blocks(column: Array) -> list[slice]:
-    """Stretches that fit the processor's cache, which are quicker to work on than a whole column."""
-    return [slice(start, start + 30_000) for start in range(0, len(column) + 1, 30_000)]
-
-
-def _turns(query: Array) -> Array:
-    """For each query, a number that rises in the order of the run, so that a run in rank order needs no sorting."""
-    ends = np.flatnonzero(np.append(query[1:] != query[:-1], True)[: len(query)])
-    turns = np.zeros(query.max(initial=0) + 1, dtype=np.uint64)
-    turns[query[ends]] = ends
-    return turns << 32
-
-
-def _places(rows: pl.DataFrame, turns: Array) -> Array:
-    """Integers that sort by query and then by falling score, rounded to single precision."""
-    query, score, places = rows["query"].to_numpy(), rows["score"].to_numpy(), np.empty(len(rows), dtype=np.uint64)
-    with np.errstate(over="ignore"):
-        for block in _blocks(places):
-            bits = (score[block].astype(np.float32) + np.float32(0)).view(np.int32)  # -0.0 becomes 0.0
-            places[block] = turns.take(query[block]) | (bits ^ (~(bits >> 31) & 0x7FFFFFFF)).view(np.uint32)
-    return places
+    return ids, best_grades(judged, len(ids))
 
 
 def _query_codes(queries: Cells, ids: pl.Series) -> Array:
@@ -155,8 +75,11 @@ def _query_codes(queries: Cells, ids: pl.Series) -> Array:
         queries = _ids(queries, "query_id")
         changes[1:] = queries[1:].ne_missing(queries[:-1]).to_numpy()
     else:
+        # read_csv and explode repeat one object, and addresses compare five times as fast as texts.
+        addresses = np.frombuffer(np.ascontiguousarray(queries), dtype=np.intp)
+        changes[1:] = addresses[1:] != addresses[:-1]
         with suppress(TypeError, ValueError):  # pd.NA and arrays are neither equal nor unequal
-            changes[1:] = queries[1:] != queries[:-1]
+            np.not_equal(queries[1:], queries[:-1], out=changes[1:], where=changes[1:])
     starts = np.flatnonzero(changes)
     heads = _ids(queries if len(starts) == len(queries) else queries[starts], "query_id")
     if heads.dtype != ids.dtype:
@@ -178,9 +101,13 @@ def _ids(cells: Cells, name: str) -> pl.Series:
     """A column of ids, as integers if they all are and otherwise as text."""
     if len(cells) and is_written_list(cells[0]):
         raise InputError(f"{name} holds lists written as text. {READ_LISTS_BACK}, and then .explode() it.")
-    if _QUICK_TEXT and not isinstance(cells, pl.Series) and len(cells) and isinstance(cells[0], str):
+    if not isinstance(cells, pl.Series) and len(cells) and isinstance(cells[0], str):
         with suppress(TypeError):  # not all are text
-            return pl.Series(cells, dtype=pl.String)
+            if _QUICK_TEXT:
+                return pl.Series(cells, dtype=pl.String)
+            # Views are how polars holds text, so it takes them over without a copy.
+            parts = (pa.array(cells[block], pa.string_view(), from_pandas=True) for block in blocks(cells))
+            return pl.concat(map(pl.Series, parts))
     try:
         ids = cells if isinstance(cells, pl.Series) else pl.Series(pa.array(cells, from_pandas=True))
     except (pa.ArrowException, OverflowError):  # ids of mixed types

@@ -1,4 +1,5 @@
 import math
+import sys
 
 import numpy as np
 import pandas as pd
@@ -69,14 +70,17 @@ def test_every_query_equals_pytrec_eval(make_frame, run, qrels, level, spell):
         assert [row[name] for name in MEASURES] == pytest.approx([theirs.get(name, 0) for name in MEASURES.values()])
 
 
-def test_a_run_large_enough_for_hashes_to_collide_equals_pytrec_eval():
+@pytest.mark.parametrize("stretches", [1, 2, None])
+def test_a_run_large_enough_for_hashes_to_collide_equals_pytrec_eval(stretches):
     pytrec_eval = pytest.importorskip("pytrec_eval")
     rng = np.random.default_rng(0)
     run, qrels = (
         list(zip(*(rng.integers(0, high, size).tolist() for high in (100, 20_000, top)), strict=True))
-        for size, top in [(300_000, 500), (200_000, 3)]
+        for size, top in [(150_000, 500), (100_000, 3)]
     )
-    frames = pd.DataFrame(columns(run, "score", str), dtype=object), pl.DataFrame(columns(qrels, "relevance", str))
+    if stretches:  # in which each query's rows lie, and otherwise they are scattered
+        run = [row for start in range(stretches) for row in sorted(run[start::stretches], key=lambda row: -row[0])]
+    frames = pd.DataFrame(columns(run, "score", lambda key: sys.intern(str(key))), dtype=object), nested(qrels)
     result = ek.retrieval_metrics(*frames, ["map", "ndcg"]).set_index("query_id")
     expected = pytrec_eval.RelevanceEvaluator(nested(qrels), {"map", "ndcg"}).evaluate(nested(run))
     pd.testing.assert_frame_equal(result.rename_axis(None), pd.DataFrame(expected).T, check_like=True, rtol=1e-12)
