@@ -131,17 +131,17 @@ def json_schema(schema: Mapping[str, Any] | None = None) -> Evaluator:
 def numeric_match(*, rel_tol: float = 1e-12, abs_tol: float = 0.0) -> Evaluator:
     """Whether the number in `output` is within `abs_tol` of `reference`, or within that share `rel_tol` of it.
 
-    "About $1,250.50." holds one number, and so does "5 million". Output with none is False. With several, the row
-    fails: none is guessed.
+    "About $1,250.50." holds one number, and so does "5 million". Output with none is False, and so is output with
+    several, or an app could hedge. To check the last number of a worked solution, extract it with `columns=`.
     """
     relative, absolute = (Decimal(str(_limit(*one))) for one in [("rel_tol", rel_tol), ("abs_tol", abs_tol)])
 
-    def numeric_match(output: Any, reference: Any) -> bool:
+    def numeric_match(output: Any, reference: Any) -> bool | Score:
         given, wanted = _numbers(_text(output)), [_numbers(answer) for answer in _answers(reference, output)]
         if any(len(numbers) != 1 for numbers in wanted):
             raise RowFailure("missing_input", f"'reference' must be one number, not {reference!r:.200}")
         if len(given) > 1:
-            raise RowFailure("unparsable", f"'output' holds {len(given)} numbers. Extract the answer with columns=")
+            return _false(f"The output holds {len(given)} numbers, not one. To pick one, extract it with columns=.")
         return any(abs(one - true) <= max(absolute, relative * abs(true)) for one in given for (true,) in wanted)
 
     return from_function(numeric_match, inline=True)
@@ -175,6 +175,11 @@ def cost(max_usd: float) -> Evaluator:
     """Whether the `cost_usd` column is at most `max_usd`. An unknown cost fails the row, and never passes."""
     most = _limit("max_usd", max_usd)
     return from_function(lambda cost_usd: _amount(cost_usd) <= most, inline=True, name="cost")
+
+
+def _false(reason: str) -> Score:
+    """For an app's unusable output too. An error would leave the row out, and so flatter the app."""
+    return Score("False", 0.0, explanation=reason)
 
 
 def _text(cell: Any) -> str:
@@ -250,9 +255,9 @@ def _validator(schema: str) -> Any:
 def _fits(output: Any, schema: str) -> bool | Score:
     try:
         value = orjson.loads(output if isinstance(output, str | bytes) else json.dumps(output, default=plain))
-    except orjson.JSONDecodeError as error:
-        return Score("False", 0.0, explanation=f"Not JSON: {error}")
+    except (TypeError, ValueError) as error:
+        return _false(f"Not JSON: {error}")
     if (validator := _validator(schema)).is_valid(value):
         return True
     fault = next(validator.iter_errors(value))
-    return Score("False", 0.0, explanation=f"{'.'.join(map(str, ['$', *fault.instance_path]))}: {fault.message}")
+    return _false(f"{'.'.join(map(str, ['$', *fault.instance_path]))}: {fault.message}")

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from evalkit.agents.board import MEASURES, WHOLE, Leaderboard
-from evalkit.agents.columns import agent_failed, errors, keys, numeric
 from evalkit.core.errors import InputError
 from evalkit.core.frames import Table
+from evalkit.evaluators.blame import app_failed, has_error
+from evalkit.evaluators.columns import keys, numeric
 from evalkit.experiments.experiment import Experiment, as_experiment
 from evalkit.experiments.metrics import metrics_of
 
@@ -22,7 +23,8 @@ def leaderboard(
 ) -> Leaderboard:
     """Rank models by their mean score within each dataset, and then across datasets.
 
-    A row that the agent failed scores 0. One that a judge or a simulator failed is left out, and counted.
+    A row that the agent failed scores 0. One that a judge, a simulator or the provider failed is left out, and counted.
+    In your own frame, a row with an `error` and no score is the agent's failure, unless the error is one of evalkit's.
     The agent's `cost_usd`, `seconds` and `turns` are shown where the data has those columns.
 
     Args:
@@ -54,10 +56,8 @@ def leaderboard(
         if isinstance(source, Experiment):
             if source.dataset and not by:
                 frame["dataset"] = source.dataset["name"]
-            if metric := metrics_of(source).get(score.removesuffix("_score")):
-                if not metric.higher_is_better:
-                    raise InputError(f"For {score!r} lower is better. Rank by a score for which higher is.")
-                frame["failed"] = metric.failed
+            if (metric := metrics_of(source).get(score.removesuffix("_score"))) and not metric.higher_is_better:
+                raise InputError(f"For {score!r} lower is better. Rank by a score for which higher is.")
         frames.append(frame)
     rows = pd.concat(frames, ignore_index=True)
     rows.loc[rows["failed"], "score"] = np.nanmin(rows["score"].to_numpy(), initial=0)
@@ -101,7 +101,7 @@ def _measures(table: Table, score: str) -> pd.DataFrame:
     def read(name: str) -> Any:
         return numeric(table, name) if name in table.columns else np.full(len(table), np.nan)
 
-    frame = pd.DataFrame({"score": read(score), "failed": agent_failed(table) & np.isnan(read(score))})
+    frame = pd.DataFrame({"score": read(score), "failed": app_failed(table, score) & np.isnan(read(score))})
     # `cost_usd` is what a run spent, so it would make an agent that was replayed from the cache look free.
     price, cached = read("price_usd"), read("cached") == 1
     frame["cost_usd"] = np.where(np.isnan(price) & ~cached, read("cost_usd"), price)
@@ -112,7 +112,7 @@ def _measures(table: Table, score: str) -> pd.DataFrame:
     costs = [read(f"{judge}_cost_usd") for judge in judges if f"{judge}_cost_usd" in table.columns]
     frame["judge_cost_usd"] = sum(costs) if costs else np.nan
     # A conversation that somebody else cut short would make the agent look cheap and quick.
-    frame.loc[errors(table).notna() & frame["score"].isna() & ~frame["failed"], list(MEASURES)] = np.nan
+    frame.loc[has_error(table, "error") & frame["score"].isna() & ~frame["failed"], list(MEASURES)] = np.nan
     return frame
 
 

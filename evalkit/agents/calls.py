@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from evalkit.agents.values import DEEPEST, as_plain
+from evalkit.agents.values import DEEPEST, as_plain, refuse_python_text
 from evalkit.core.errors import InputError
 from evalkit.core.messages import Json
 from evalkit.display import clip
@@ -17,6 +17,10 @@ from evalkit.tracing.values import from_text, to_text
 _HOLDERS = frozenset(("role", "choices", "messages"))
 _ARGUMENTS = ("arguments", "args", "kwargs", "input", "parameters")
 _NOT_CALLS = ("text", "thinking", "reasoning", "message")  # what stands beside the calls in a reply's parts
+
+
+class NotCalls(InputError):
+    """Text stands where calls should, such as prose or broken JSON."""
 
 
 @dataclass(slots=True)
@@ -57,9 +61,10 @@ def tool_calls(messages: Any) -> list[Json]:
 
 def read_calls(value: Any) -> list[Call]:
     """The calls in a list of calls or of names, in messages, or in either as JSON text. `None` holds no call."""
+    refuse_python_text(value)
     value = as_plain(_parsed(value) if isinstance(value, str) else value)
     if isinstance(value, str):
-        raise InputError(f"Tool calls must be a list, or one written as JSON, not the text {clip(value, 80)!r}.")
+        raise NotCalls(f"Tool calls must be a list, or one written as JSON, not the text {clip(value, 80)!r}.")
     items = [] if value is None else value if isinstance(value, list) else [value]
     if any(map(_holds_messages, items)):
         if any(map(_is_call, items)):
@@ -70,6 +75,7 @@ def read_calls(value: Any) -> list[Call]:
 
 def read_conversation(value: Any) -> list[Json]:
     """OpenAI-style messages, from those of any SDK that tracing knows."""
+    refuse_python_text(value)
     messages = read_messages(as_plain(value))
     if not messages:
         raise InputError(f'messages must be a list of {{"role", "content"}}, not {clip(repr(value), 80)}.')

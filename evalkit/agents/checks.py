@@ -7,17 +7,17 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
-from evalkit.agents.calls import Call, calls_in, read_calls, read_conversation
+from evalkit.agents.calls import Call, NotCalls, calls_in, read_calls, read_conversation
 from evalkit.agents.matching import MOST_LISTED, Arguments, CallMatch, Mode, Pairing
-from evalkit.agents.options import check_choice, check_count
+from evalkit.agents.options import check_choice
 from evalkit.agents.tools import call_fault, read_tools
-from evalkit.agents.values import as_plain, canonical, differences, without_nulls
+from evalkit.agents.values import canonical, check_comparable, differences, read_cell, without_nulls
 from evalkit.core.cells import READ_LISTS_BACK, encodable, is_written_list
-from evalkit.core.errors import RowFailure
+from evalkit.core.errors import RowFailure, check_count
 from evalkit.core.score import Score
 from evalkit.evaluators.base import Evaluator
 from evalkit.evaluators.function import from_function
@@ -47,7 +47,8 @@ def check_step(*, arguments: Arguments = "exact", ignore_nulls: bool | None = No
             tool_calls = _said(messages)[-1:]
             if not tool_calls:
                 raise RowFailure("missing_input", "the agent has no step in 'messages'")
-        made, wanted = _made(tool_calls, None), read_calls(expected_calls)
+        wanted = read_calls(expected_calls)
+        made = _made(tool_calls, None, wanted)
         scores = {
             "tool": verdict(Pairing(made, wanted, "ignore").compare("any_order").explanation),
             "arguments": verdict(_compared(made, wanted, "any_order", arguments, ignore_nulls).explanation),
@@ -105,10 +106,8 @@ def check_trajectory(
     kept = None if only is None else {only} if isinstance(only, str) else set(only)
 
     def check(expected_calls: Any, tool_calls: Any = None, messages: Any = None) -> Score:
-        made, wanted = (
-            [call for call in calls if kept is None or call.name in kept]
-            for calls in (_made(tool_calls, messages), read_calls(expected_calls))
-        )
+        wanted = [call for call in read_calls(expected_calls) if kept is None or call.name in kept]
+        made = [call for call in _made(tool_calls, messages, wanted) if kept is None or call.name in kept]
         match = _compared(made, wanted, mode, arguments, ignore_nulls)
         return verdict(match.explanation, precision=match.precision, recall=match.recall, needless=len(match.extra))
 
@@ -145,7 +144,8 @@ def check_state(*, name: str = "state") -> Evaluator:
     """
 
     def check(state: Any, expected_state: Any) -> Score:
-        actual, expected = (without_nulls(as_plain(from_text(one))) for one in (state, expected_state))
+        actual, expected = (without_nulls(read_cell(one)) for one in (state, expected_state))
+        check_comparable(expected)
         return verdict(_listed(differences(actual, expected)))
 
     return from_function(check, inline=True, name=name)
@@ -174,9 +174,14 @@ def _compared(
     return match
 
 
-def _made(tool_calls: Any, messages: Any) -> list[Call]:
+def _made(tool_calls: Any, messages: Any, wanted: Sequence[Call] = ()) -> list[Call]:
     if tool_calls is not None:
-        return read_calls(tool_calls)
+        try:
+            return read_calls(tool_calls)
+        except NotCalls:
+            if not wanted:  # no call would pass, and the text may spell one
+                raise
+            return []  # the agent's unusable output counts against it, where an error would leave the row out
     if messages is None:
         remedy = 'For no call, pass []. For another column, pass columns={"tool_calls": "..."}'
         raise RowFailure("missing_input", f"this row has neither 'tool_calls' nor 'messages'. {remedy}")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 from collections import Counter
 from collections.abc import Iterable
-from numbers import Integral
 from typing import Any, get_args
 
 from evalkit.core.errors import InputError, choices
@@ -17,11 +16,6 @@ def check_choice(name: str, value: Any, allowed: Any) -> None:
     """Raise unless `value` is one of a `Literal`'s."""
     if value not in get_args(allowed):
         raise InputError(f"{name} cannot be {value!r}. {choices(value, get_args(allowed))}")
-
-
-def check_count(name: str, value: Any, least: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
 def check_distinct(kind: str, names: Iterable[str]) -> None:

@@ -8,24 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from evalkit.agents.columns import agent_failed, keys, numeric
-from evalkit.agents.options import check_count
-from evalkit.core.errors import InputError
+from evalkit.core.errors import InputError, check_count
 from evalkit.core.frames import Table
+from evalkit.evaluators.blame import app_failed
+from evalkit.evaluators.columns import keys, numeric, series
 from evalkit.stats import Estimate, mean
-from evalkit.stats.inputs import warn
+from evalkit.stats.inputs import Array, factorize, warn
 from evalkit.stats.intervals import is_binary
 
 
 def pass_hat_k(frame: Any, *, task: str, success: str, k: int) -> Estimate:
     """pass^k: the chance that all of k trials of a task succeed, averaged over tasks (Yao et al., 2024).
 
-    The result is a float with an interval over tasks. A trial whose `success` is null is left out, unless an
-    experiment's `error` says that the agent failed it. A task that is then short of k trials is counted in `missing`,
-    with a warning.
+    The result is a float with an interval over tasks. A trial whose `success` is null is left out, unless its
+    `error` says that the agent failed it, as in `leaderboard`. A task that is then short of k trials is counted in
+    `missing`, with a warning.
 
     Args:
-        frame: One row a trial.
+        frame: One row a trial, of one agent.
         task: The column that names the task.
         success: The column that holds True and False, or 1 and 0.
         k: At most the number of rows of any task.
@@ -49,8 +49,9 @@ def _over_tasks(frame: Any, task: str, success: str, k: int, chance: Callable[[i
     if not len(table):
         raise InputError("There are no trials. Check the data's filter.")
     codes, tasks = keys(table, task)
+    _check_one_agent(table, codes)
     outcomes = numeric(table, success)
-    outcomes = np.where(agent_failed(table) & np.isnan(outcomes), 0, outcomes)
+    outcomes = np.where(app_failed(table, success) & np.isnan(outcomes), 0, outcomes)
     known = ~np.isnan(outcomes)
     if not is_binary(outcomes[known]):
         raise InputError(f"{success!r} must hold True and False, or 1 and 0. Compare a graded score with a threshold.")
@@ -65,3 +66,17 @@ def _over_tasks(frame: Any, task: str, success: str, k: int, chance: Callable[[i
     if result.missing and result.n:
         warn(f"{result.missing:,} of {len(tasks):,} tasks are left out: they have fewer than {k} scored trials.")
     return result
+
+
+def _check_one_agent(table: Table, tasks: Array) -> None:
+    """Two agents' trials of a task would pass for further trials of one."""
+    # Beside `confidence`, `model` is the judge that `llm_classify` used.
+    words = ("agent",) if "confidence" in table.columns else ("agent", "model")
+    for name in (name for name in table.columns if str(name).casefold() in words):
+        agents, names = factorize(series(table, name), name)
+        named = agents >= 0
+        if len(np.unique((tasks * len(names) + agents)[named])) > len(np.unique(tasks[named])):
+            raise InputError(
+                f"{name!r} names several agents for one task, such as {names[0]!r} and {names[1]!r}. "
+                "Pass one agent's rows at a time. To pool them, drop that column."
+            )

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 from evalkit.agents.calls import read_conversation, tool_calls
-from evalkit.agents.simulation.agent import model_agent
+from evalkit.agents.simulation.agent import blamed, model_agent
 from evalkit.agents.tools import openai_tools
-from evalkit.core.errors import InputError
+from evalkit.core.errors import InputError, RowFailure
 from evalkit.core.frames import Row
 from evalkit.core.output import Dtype
 from evalkit.experiments.task import NoInput, Outcome, Task
@@ -31,7 +31,11 @@ def next_step(model: Model | str, *, seed: int = 0) -> Task:
             offered = {"messages": read_conversation(row["messages"]), "tools": openai_tools(row["tools"])}
         except InputError as error:
             raise NoInput("missing_input", str(error)) from None
-        taken = await step(offered, run)
+        try:
+            taken = await step(offered, run)
+        except RowFailure as failure:
+            fault, reason = blamed(failure)
+            return Outcome(error=reason, fault=fault, seconds=math.nan)
         used = current_usage.get() or Usage()
         price = None if math.isnan(taken.price_usd) else taken.price_usd
         details = {"tool_calls": tool_calls(taken.messages), "cached": used.cached, "price_usd": price}

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from evalkit.agents.calls import Call
-from evalkit.agents.values import as_plain
+from evalkit.agents.values import read_cell
 from evalkit.core.errors import InputError, choices
 from evalkit.core.messages import Json
 from evalkit.display import clip
@@ -31,7 +31,7 @@ def openai_tools(tools: Any) -> list[Json]:
 
 def read_tools(tools: Any) -> dict[str, Json]:
     """Each tool's `name`, `description` and `parameters`, by name."""
-    tools = as_plain(from_text(tools))
+    tools = read_cell(tools)
     found = {}
     for given in tools if isinstance(tools, list) else [tools]:
         tool = first(given, "function") or given

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from evalkit.agents.calls import calls_in
-from evalkit.agents.values import as_plain
+from evalkit.agents.values import read_cell
 from evalkit.core.messages import Json
 from evalkit.tracing.values import from_text, to_json
 
@@ -41,7 +41,7 @@ def lines(items: Iterable[Any]) -> str:
 
 def read_goals(goals: Any) -> list[str]:
     """A list of goals, or one, as texts."""
-    goals = as_plain(from_text(goals))
+    goals = read_cell(goals)
     listed = [goal for goal in (goals if isinstance(goals, list) else [goals]) if goal]
     return [goal if isinstance(goal, str) else to_json(goal) for goal in listed]
 

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import fields, is_dataclass
+from enum import Enum
 from typing import Any
 
-from evalkit.core.cells import plain
+from evalkit.core.cells import READ_LISTS_BACK, plain
 from evalkit.core.errors import InputError
 from evalkit.display import clip
+from evalkit.tracing.values import from_text
 
 DEEPEST = 100
+_PYTHON_TEXT = re.compile(r"\s*(?:[\[{]\s*)+'.*[\]}]\s*", re.DOTALL)
 _ABSENT = object()
 _AS_THEY_ARE = frozenset((str, int, bool, type(None)))
 
@@ -30,6 +34,31 @@ def as_plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, dict | Mapping):
         return {key: as_plain(item, depth + 1) for key, item in value.items()}
     return value
+
+
+def read_cell(cell: Any) -> Any:
+    """A cell that holds lists and dicts, or their JSON, as a plain value."""
+    refuse_python_text(cell)
+    return as_plain(from_text(cell))
+
+
+def refuse_python_text(cell: Any) -> None:
+    """Raise for a list or a dict as `to_csv` writes it, which would otherwise be read as one piece of text."""
+    if isinstance(cell, str) and _PYTHON_TEXT.fullmatch(cell):
+        raise InputError(f"{clip(cell, 60)} is a list or a dict written as text. {READ_LISTS_BACK}.")
+
+
+def check_comparable(value: Any) -> None:
+    """Raise if a plain value holds an object that equals only itself, so that no copy of it could ever match."""
+    kind: Any = type(value)
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            check_comparable(item)
+    elif kind.__eq__ is object.__eq__ and not (value is None or isinstance(value, Enum) or callable(value)):
+        raise InputError(
+            f"expected_state holds a {kind.__name__}, which cannot be compared. "
+            "Make it a dataclass or a dict, or pass an evaluator of your own."
+        )
 
 
 def without_nulls(value: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from evalkit.alignment.result import Alignment
 from evalkit.alignment.revision import mistakes, revise, spread
 from evalkit.alignment.trials import Labelled, Trial
-from evalkit.core.errors import InputError, RowFailure
+from evalkit.core.errors import InputError, RowFailure, check_count
 from evalkit.core.frames import Columns, Table
 from evalkit.core.rails import Rails
 from evalkit.core.template import Template
@@ -68,8 +68,7 @@ def align(
         system_instruction: As in `llm_classify`. So are `cache` and `progress`.
         budget: A hard cap on the whole search, in dollars. Reaching it raises `RunStopped`.
     """
-    if not isinstance(rounds, int) or rounds < 1:
-        raise InputError(f"rounds must be a whole number, 1 or more, not {rounds!r}.")
+    check_count("rounds", rounds)
     original = judge_template(template, rails)
     labelled = Labelled(data, original, truth, columns)
     groups = _groups(labelled, original, None if clusters is None else column_of(Table(data), clusters, "clusters"))

@@ -1,7 +1,7 @@
 """The one visual style: colours, inert text, tables and static plots. matplotlib loads on the first plot."""
 
 from evalkit.display.plots import pareto_front, plot_confusion, plot_estimates, plot_pareto
-from evalkit.display.style import ACCENT, BAD, CSS, GOOD, MUTED, PALETTE, canvas, png, style
+from evalkit.display.style import ACCENT, BAD, CSS, GOOD, MUTED, canvas, png, style
 from evalkit.display.tables import format_value, html_card, html_table, html_value, text_table
 from evalkit.display.text import clip, html_text, plot_text
 
@@ -11,7 +11,6 @@ __all__ = [
     "CSS",
     "GOOD",
     "MUTED",
-    "PALETTE",
     "canvas",
     "clip",
     "format_value",

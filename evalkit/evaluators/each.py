@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from evalkit import templates
-from evalkit.core.cells import plain
+from evalkit.core.cells import READ_LISTS_BACK, is_written_list, plain
 from evalkit.core.errors import InputError, RowFailure, choices
 from evalkit.core.frames import Row
 from evalkit.core.score import Score
@@ -125,6 +125,5 @@ def _error(verdicts: list[Score], unit: str) -> str | None:
 def _not_a_list(variable: str, cell: Any) -> str:
     if cell is None:
         return f"{variable!r} is null in this row"
-    is_written_list = isinstance(cell, str) and cell.lstrip().startswith("[")
-    remedy = "Read it with ast.literal_eval, as a CSV file holds lists as text" if is_written_list else "Put it in one"
+    remedy = READ_LISTS_BACK if is_written_list(cell) else "Put it in one"
     return f"{variable!r} must be a list of chunks, but is a {type(cell).__name__}. {remedy}"

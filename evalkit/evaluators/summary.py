@@ -11,10 +11,13 @@ import numpy as np
 
 from evalkit.core.errors import InputError, choices
 from evalkit.core.frames import Table
+from evalkit.core.output import origin_of
 from evalkit.display import html_card, html_table, plot_estimates, text_table
+from evalkit.evaluators.blame import app_failed, is_experiment
+from evalkit.evaluators.columns import numeric, series
 from evalkit.evaluators.pairwise import SHARES, settled
 from evalkit.stats import Estimate
-from evalkit.stats.inputs import Array, aligned, cluster_codes, factorize, numbers
+from evalkit.stats.inputs import Array, aligned, cluster_codes, factorize
 from evalkit.stats.intervals import Sample
 
 if TYPE_CHECKING:
@@ -68,7 +71,7 @@ class Summary:
     def _repr_html_(self) -> str:
         shown = self.rows[:_MOST_SHOWN]
         marks = {(number, "failed"): "bad" for number, row in enumerate(shown) if row["failed"]}
-        note = f"95% intervals. Failed rows are counted, and left out of the estimates. {self._cut()}"
+        note = f"95% intervals. Failed rows are left out of the estimates, unless the app itself failed. {self._cut()}"
         return html_card(html_table(shown, marks=marks), note=note.strip())
 
     def _cut(self) -> str:
@@ -80,11 +83,14 @@ def summarize(results: Any, *, by: Any = None, clusters: Any = None) -> Summary:
     """Each evaluator's mean score with its interval, its failures and its cost.
 
     Labels with no scores get a line each, with their share of the rows. A cost is null if any part of it is unknown.
+    A failed row is left out of the mean, except that in an experiment's results the app's own failure counts as the
+    worst score, as it does in the experiment.
 
     Args:
         results: What `llm_classify`, `evaluate` or `llm_generate` returned, alone or joined to other columns.
         by: Groups: a column such as `df["topic"]`, or the name of one in `results`. Nulls form a group.
         clusters: Likewise, a key shared by rows that are not independent, such as repeats of one question.
+            By default `example_id`, if there is such a column.
 
     Returns:
         Lines with `evaluator`, `group` if asked for, `mean`, `scored`, `failed`, `errors` (the count of each code),
@@ -102,8 +108,9 @@ def summarize(results: Any, *, by: Any = None, clusters: Any = None) -> Summary:
     prefixes = [prefix for prefix in found if {f"{prefix}score", f"{prefix}cached"} & set(table.columns)]
     if not prefixes and (table.columns or len(table)):
         raise InputError("These are not results: pass what llm_classify or evaluate returned, with its error columns.")
+    clusters = "example_id" if clusters is None and "example_id" in table.columns else clusters
     by, clusters = (_column(table, one) if isinstance(one, str) else one for one in (by, clusters))
-    anchor = _column(table, f"{prefixes[0]}error") if prefixes else []
+    anchor = series(table, f"{prefixes[0]}error") if prefixes else []
     _, by, clusters = aligned(results=anchor, by=by, clusters=clusters)
     sample, groups = Sample(np.ones(len(table)), cluster_codes(clusters)), _groups(by, len(table))
     rows = [line for prefix in prefixes for line in _lines(table, prefix, sample, groups)]
@@ -147,19 +154,22 @@ def summarize_pairwise(first: Any, swapped: Any, *, truth: Any = None, by: Any =
 def _lines(
     table: Table, prefix: str, sample: Sample, groups: list[tuple[dict[str, Any], Array]]
 ) -> Iterator[dict[str, Any]]:
-    errors, texts = factorize(_column(table, f"{prefix}error"), "error")
+    errors, texts = factorize(series(table, f"{prefix}error"), "error")
     codes = [str(text).partition(":")[0] for text in texts]
     usage = {}
     if {f"{prefix}{name}" for name in ("model", "tokens", "cost_usd")} <= set(table.columns):
-        asked = factorize(_column(table, f"{prefix}model"), "model")[0] >= 0
-        usage = {name: np.where(asked, _numbers(table, prefix + name), 0) for name in ("tokens", "cost_usd")}
+        asked = factorize(series(table, f"{prefix}model"), "model")[0] >= 0
+        usage = {name: np.where(asked, numeric(table, prefix + name), 0) for name in ("tokens", "cost_usd")}
     for position, (name, values) in enumerate(_measures(table, prefix).items()):
+        counted = values
+        if values is not None and position == 0 and is_experiment(table):
+            counted = _with_failures(table, name, values)
         for group, members in groups:
             own = errors[members]
             counts = Counter(codes[error] for error in own[own >= 0])
-            estimate = None if values is None else _mean(name, sample[members], values[members])
+            estimate = None if counted is None else _mean(name, sample[members], counted[members])
             line = {"evaluator": name, **group, "mean": estimate}
-            line["scored"] = len(members) - counts.total() if estimate is None else estimate.n
+            line["scored"] = len(members) - int(counts.total() if values is None else np.isnan(values[members]).sum())
             line["failed"] = counts.total()
             line["errors"] = ", ".join(f"{count:,} {code}" for code, count in counts.most_common())
             for column, amounts in usage.items() if position == 0 else ():
@@ -173,18 +183,25 @@ def _measures(table: Table, prefix: str) -> dict[str, Array | None]:
     has_scores = {f"{prefix}score", f"{prefix}label"} <= set(table.columns)
     name = prefix.removesuffix("_") or ("judge" if has_scores else "generation")
     if not has_scores:
-        return {name: _numbers(table, f"{prefix}score") if prefix and f"{prefix}score" in table.columns else None}
-    scores = _numbers(table, f"{prefix}score")
+        return {name: numeric(table, f"{prefix}score") if prefix and f"{prefix}score" in table.columns else None}
+    scores = numeric(table, f"{prefix}score")
     measures: dict[str, Array | None] = {name: scores}
     if np.isnan(scores).all():
-        codes, labels = factorize(_column(table, f"{prefix}label"), "label")
+        codes, labels = factorize(series(table, f"{prefix}label"), "label")
         measures[name] = None if labels else scores
         for label in sorted(labels, key=str) if len(labels) <= _MOST_LABELS else ():
             measures[f"{name} = {label}"] = np.where(codes < 0, np.nan, codes == labels.index(label))
     for detail in ("position_bias", "escalated"):
         if prefix + detail in table.columns:
-            measures[prefix + detail] = _numbers(table, prefix + detail)
+            measures[prefix + detail] = numeric(table, prefix + detail)
     return measures
+
+
+def _with_failures(table: Table, name: str, scores: Array) -> Array:
+    """An experiment's scores, with the app's failures as 0, or as 1 where lower is better, or the worst there is."""
+    lower = name in origin_of(table.native).get("lower_is_better", ())
+    worst = np.nanmax(scores, initial=1) if lower else np.nanmin(scores, initial=0)
+    return np.where(app_failed(table, f"{name}_score") & np.isnan(scores), worst, scores)
 
 
 def _mean(name: str, sample: Sample, values: Array) -> Estimate:
@@ -201,11 +218,7 @@ def _bounded(name: str, sample: Sample, values: Array) -> Estimate:
 
 def _column(table: Table, name: str) -> Any:
     table.need(name, "summarize", ' For a column of the input, pass the column itself, as in by=df["topic"].')
-    return table.column(name) if table.kind == "list" else table.native[name]
-
-
-def _numbers(table: Table, name: str) -> Array:
-    return numbers(_column(table, name), name)
+    return series(table, name)
 
 
 def _groups(by: Any, length: int) -> list[tuple[dict[str, Any], Array]]:

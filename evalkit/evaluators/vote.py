@@ -6,11 +6,10 @@ import dataclasses
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import islice
-from numbers import Integral
 from statistics import fmean
 from typing import Any
 
-from evalkit.core.errors import InputError, RowFailure
+from evalkit.core.errors import InputError, RowFailure, check_count
 from evalkit.core.frames import Row
 from evalkit.core.score import Score
 from evalkit.evaluators.base import Evaluator, Scores, failed
@@ -93,8 +92,9 @@ def _voters(judges: list[Evaluator], models: Sequence[Model | str] | None, votes
     panel: list[Voter] = [(one, model) for one in judges for model in models or [None]]
     if votes is None:
         votes = 3 if len(panel) == 1 else 1
-    if isinstance(votes, bool) or not isinstance(votes, Integral) or votes < 1:
-        raise InputError(f"votes must be a whole number of at least 1, not {votes!r}. Models go in models=.")
+    if isinstance(votes, list | tuple):
+        raise InputError("votes is the number of samples from each model. Models go in models=.")
+    check_count("votes", votes)
     return panel * votes
 
 

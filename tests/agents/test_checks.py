@@ -132,3 +132,18 @@ def test_expected_outputs_that_pandas_saved_as_text_are_no_failure_of_the_agent(
     verdict = agents.check_reply().score({"output": "Seats 4 and 9", "expected_outputs": "['4', '9']"})
     assert verdict.label is None
     assert "ast.literal_eval" in verdict.error
+
+
+@pytest.mark.parametrize("text", ["I would book two seats.", '[{"name": "book", "argu', ""])
+def test_text_in_place_of_calls_counts_against_the_agent(text):
+    row = {"tool_calls": text, "expected_calls": ["book"]}
+    assert agents.check_trajectory().score(row).label == agents.check_step().score(row)["tool"].label == "fail"
+    assert agents.check_trajectory().score(row | {"expected_calls": []}).error
+
+
+@pytest.mark.parametrize("column", ["messages", "expected_calls", "tools", "state", "expected_state"])
+def test_a_cell_that_to_csv_wrote_says_how_to_read_it_back(column):
+    row = {"messages": [calling(call("book", seats=2))], "expected_calls": ["book"], "tools": [BOOK]}
+    row |= {"state": {"free": 1}, "expected_state": {"free": 1}}
+    check = agents.check_state() if "state" in column else agents.check_step()
+    assert "literal_eval" in check.score(row | {column: str(row[column])}).error

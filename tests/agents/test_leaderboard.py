@@ -135,3 +135,36 @@ def test_bfcls_leaderboard_rows(data_dir):
 def test_bad_input_is_refused(data, options, message):
     with pytest.raises(ek.InputError, match=message):
         leaderboard(data, **options)
+
+
+def test_an_error_in_ones_own_words_is_the_agents_failure(make_frame):
+    errors = [None, "Timeout after 60s", "KeyError: 'id'", " ", "provider_error: down", "verifier_error: no reward"]
+    frame = make_frame({"model": ["a"] * 6, "score": [1.0, *[None] * 5], "error": errors})
+    (best,) = leaderboard(frame).table.to_dict("records")
+    assert (best["score"], best["failed"], best["unjudged"]) == (pytest.approx(1 / 3), 2, 3)
+
+
+def test_true_and_false_may_be_a_spreadsheets_text(make_frame):
+    frame = make_frame({"model": ["a"] * 5, "task": [1, 1, 2, 2, 2], "ok": ["TRUE", "true", "FALSE", "True", ""]})
+    assert leaderboard(frame, score="ok").table[["score", "unjudged"]].values.tolist() == [[0.75, 1]]
+    assert ek.agents.pass_hat_k(frame, task="task", success="ok", k=2) == 0.5
+
+
+def test_two_agents_trials_of_a_task_are_not_pooled():
+    trials = [{"Agent": name, "task": task, "ok": name == "a"} for name in "ab" for task in (1, 2)]
+    with pytest.raises(ek.InputError, match="several agents for one task"):
+        ek.agents.pass_hat_k(trials, task="task", success="ok", k=2)
+    assert ek.agents.pass_hat_k([trials[0], trials[3]], task="task", success="ok", k=1) == 0.5
+
+
+def test_an_app_cannot_rise_by_hedging_or_by_giving_nothing():
+    data = [{"number": number, "reference": number} for number in range(8)]
+    apps = {"hedges": "998 or 999", "silent": None, "wrong": "999"}
+    experiments = [
+        ek.run_experiment(
+            data, lambda number, odd=odd: odd if number % 2 else number, ek.checks.numeric_match(), name=name
+        )
+        for name, odd in apps.items()
+    ]
+    assert leaderboard(experiments).table["score"].tolist() == [0.5] * 3
+    assert leaderboard({one.name: one.results for one in experiments}).table["score"].tolist() == [0.5] * 3

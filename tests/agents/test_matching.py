@@ -162,7 +162,7 @@ def test_bad_input_names_its_cause():
     endless = {}
     endless["x"] = endless
     for calls, expected, options, message in [
-        ("[{'name': 'f'}]", [], {}, "must be a list"),
+        ("[{'name': 'f'}]", [], {}, "literal_eval"),
         ([{"name": "f", "params": {"x": 1}}], [{"name": "f", "params": {"x": 2}}], {}, "A tool call is"),
         ([agent("Done"), call("erase")], [], {}, "mixes calls with messages"),
         ([{"tool": "f"}], [], {}, "A tool call is"),

@@ -7,6 +7,7 @@ import pytest
 
 import evalkit as ek
 from evalkit import agents
+from evalkit.core.errors import RowFailure
 from tests.agents.scripts import BOOK, agent, between, call, calling, customer, result
 
 
@@ -257,3 +258,70 @@ def test_an_agent_that_hangs_or_returns_no_message_fails_alone():
     assert "task_error: TimeoutError: the agent gave no reply" in errors[0]
     assert "the agent returned None" in errors[1]
     assert errors[2] == ""
+
+
+@pytest.mark.parametrize("value", [False, 0, 12.5, "12", "free", [], {"ids": [1]}])
+def test_an_agents_own_code_gets_the_value_that_a_tool_returned(value):
+    def look():
+        return value
+
+    (row,) = simulate(bank(tools=[look]), lambda call_tool: repr(call_tool("look"))).results.to_dict("records")
+    assert row["output"] == repr(value)
+
+
+def test_the_wait_for_a_tool_is_outside_the_agents_time_and_its_timeout():
+    async def slow(state):
+        await asyncio.sleep(0.4)
+        state["balance"] += 2.5
+
+    async def under_test(input, call_tool):
+        await asyncio.gather(call_tool("slow"), call_tool("slow"))
+        await asyncio.sleep(60 * ("(1)" in input))
+        return "Done."
+
+    results = simulate(bank(2, [slow]), under_test, timeout=0.7).results
+    assert results["state_score"][0] == 1
+    assert results["seconds"][0] < 0.7
+    assert results["error"][1] == "task_error: TimeoutError: the agent gave no reply in 0.7 s"
+
+
+def test_an_agent_that_crashes_is_not_free():
+    def crash():
+        raise OSError
+
+    assert agents.leaderboard([simulate(bank(), crash)]).table["cost_usd"].isna().all()
+
+
+def test_a_tools_name_that_is_no_text_is_the_agents_mistake():
+    results = simulate(bank(), lambda call_tool: call_tool(deposit)["error"]).results
+    assert results["output"][0].startswith("There is no tool")
+    assert results["state_score"].tolist() == [0]
+
+
+def test_a_state_that_cannot_be_kept_or_compared_never_counts_against_the_agent():
+    def knot(state):
+        state["self"] = state
+
+    (row,) = simulate(bank(tools=[knot]), doing(call("knot"))).results.to_dict("records")
+    assert row["error"].startswith("simulator_error: A value is nested")
+    assert row["output"] == "Done."
+
+    class Shop:
+        pass
+
+    domain = agents.Domain("shop", [], [{"goals": ["Buy."], "expected_state": Shop()}], state=Shop)
+    with pytest.raises(ek.InputError, match="Shop, which cannot be compared"):
+        agents.simulate(domain, doing(), model=ek.ScriptedModel(customer()))
+    assert "cannot be compared" in simulate(domain, lambda: "Done.").results["state_error"][0]
+
+
+@pytest.mark.parametrize(("code", "failed"), [("provider_error", 0), ("refused", 1), ("truncated", 1)])
+def test_a_providers_fault_is_not_the_agents(code, failed):
+    def answer(request):
+        raise RowFailure(code, "HTTP 400: no")
+
+    model, steps = ek.ScriptedModel(answer), [{"messages": [agent("Hi")], "tools": [BOOK], "expected_calls": []}]
+    stepped = ek.run_experiment(steps, agents.next_step(model), agents.check_trajectory(), name="a", progress=False)
+    for experiment in (simulate(bank(), model), stepped):
+        assert experiment.results["error"][0] == "task_error: " * failed + f"{code}: HTTP 400: no"
+        assert agents.leaderboard([experiment]).table[["failed", "unjudged"]].values.tolist() == [[failed, 1 - failed]]

@@ -59,6 +59,7 @@ def outcome(check, output, reference=None):
         (checks.json_schema(AGE), '{"age": "3"}', None, 0),
         (checks.json_schema(), "```json\n{}\n```", None, 0),
         (checks.json_schema(), "NaN", None, 0),
+        (checks.json_schema(), object(), None, 0),
         (checks.numeric_match(), "About $1,250.50.", 1250.5, 1),
         (checks.numeric_match(), "-$5", "-5", 1),
         (checks.numeric_match(), "−5", 5, 0),
@@ -67,8 +68,8 @@ def outcome(check, output, reference=None):
         (checks.numeric_match(abs_tol=0.1), "1.1", 1, 1),
         (checks.numeric_match(rel_tol=0.01), "102", 100, 0),
         (checks.numeric_match(), "I cannot say", 5, 0),
-        (checks.numeric_match(), "2 + 3 = 5", 5, "unparsable"),
-        (checks.numeric_match(), "1,5", 15, "unparsable"),
+        (checks.numeric_match(), "2 + 3 = 5", 5, 0),
+        (checks.numeric_match(), "1,5", 15, 0),
         (checks.numeric_match(), "5", "five", "missing_input"),
     ],
 )

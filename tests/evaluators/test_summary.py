@@ -73,3 +73,16 @@ def test_group_names_stay_text():
     assert "<b>" not in summary._repr_html_()
     assert "<b>$x$" in repr(summary)
     assert len(summary.plot().axes[0].get_yticklabels()) == 1
+
+
+@pytest.mark.parametrize("higher_is_better", [True])
+def test_an_experiments_results_are_summed_up_as_the_experiment_does(higher_is_better):
+    def app(number):
+        return None if number == 1 else 1 / (number % 5)
+
+    large = ek.evaluator(lambda output: output > 0.4, name="large", higher_is_better=higher_is_better)
+    rows = [{"number": number} for number in range(30)]
+    experiment = ek.run_experiment(rows, app, large, name="app", repetitions=5, progress=False)
+    line, expected = ek.summarize(experiment.results)["large"], experiment.metrics["large"]
+    assert (line["mean"].value, line["mean"].low, line["mean"].high) == (expected.value, expected.low, expected.high)
+    assert (line["scored"], line["failed"]) == (115, 35)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from evalkit.agents.options import check_count, check_passed_on, name_of
+from evalkit.agents.options import check_passed_on, name_of
 from evalkit.agents.sandbox.agents import function_worker, model_worker, reference_agent
 from evalkit.agents.sandbox.choice import SANDBOXES, Maker, Network, choose_sandbox
 from evalkit.agents.sandbox.task import HarborTask, Source, load_tasks
 from evalkit.agents.sandbox.trial import DETAILS, Setup, Trial
-from evalkit.core.errors import InputError, choices
+from evalkit.core.errors import InputError, check_count, choices
 from evalkit.core.frames import Row
 from evalkit.evaluators.function import Evaluators, evaluator_list, from_function
 from evalkit.experiments import Experiment, Outcome, Task, run_experiment

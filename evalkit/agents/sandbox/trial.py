@@ -13,13 +13,13 @@ from evalkit.agents.sandbox.agents import Worker
 from evalkit.agents.sandbox.base import Sandbox, SandboxEnded, SandboxError
 from evalkit.agents.sandbox.files import contents
 from evalkit.agents.sandbox.shell import Shell
-from evalkit.core.errors import EvalkitError, RowFailure, RunStopped
+from evalkit.agents.simulation.agent import blamed
+from evalkit.core.errors import EvalkitError
 from evalkit.core.messages import Json
 from evalkit.core.output import Dtype
 from evalkit.experiments.task import Outcome
 from evalkit.runtime.run import Run
 from evalkit.tracing.spans import Span
-from evalkit.tracing.values import describe
 
 DETAILS: dict[str, Dtype] = {
     "reward": "float",
@@ -77,10 +77,8 @@ class Trial:
             fault = "verifier"
             await self._verify()
         except Exception as raised:
-            if isinstance(raised, RunStopped) or (isinstance(raised, RowFailure) and raised.code == "not_run"):
-                raise
-            fault = "sandbox" if isinstance(raised, SandboxError) else fault
-            error = self._setup.hide(str(raised) if isinstance(raised, EvalkitError) else describe(raised))
+            fault, error = blamed(raised, "sandbox" if isinstance(raised, SandboxError) else fault)
+            error = self._setup.hide(error)
             self._details["success"] = False if fault == "task" else None
         finally:
             await sandbox.close()

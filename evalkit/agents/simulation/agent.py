@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import asyncio
 import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
 from evalkit.agents.values import as_plain
-from evalkit.core.errors import InputError
+from evalkit.core.errors import EvalkitError, InputError, RowFailure, RunStopped
 from evalkit.core.frames import Row
 from evalkit.core.messages import Json, Reply, Request
 from evalkit.evaluators.parsing import visible
@@ -18,6 +17,7 @@ from evalkit.models.base import Model
 from evalkit.runtime.run import Run
 from evalkit.runtime.usage import or_nan
 from evalkit.tracing.conversation import read_messages
+from evalkit.tracing.values import describe
 
 OFFERED = ("messages", "tools", "input", "call_tool", "session_id")
 
@@ -52,7 +52,7 @@ def model_agent(model: Model | str) -> Agent:
     return step
 
 
-def function_agent(function: Callable[..., Any], at_once: int, timeout: float | None) -> Agent:
+def function_agent(function: Callable[..., Any], at_once: int) -> Agent:
     task = from_function(function, at_once)
     unknown = [name for name in task.inputs if name not in OFFERED]
     if len(unknown) > 1 or (unknown and "messages" in task.inputs):
@@ -60,14 +60,23 @@ def function_agent(function: Callable[..., Any], at_once: int, timeout: float | 
 
     async def step(offered: Row, run: Run) -> Step:
         own = {**offered, "messages": as_plain(offered["messages"]), "tools": as_plain(offered["tools"])}
-        try:
-            async with asyncio.timeout(timeout) as deadline:
-                outcome = await task.function(own | dict.fromkeys(unknown, own["messages"]), run)
-        except TimeoutError as error:
-            raise TimeoutError(f"the agent gave no reply in {timeout} s") if deadline.expired() else error from None
+        outcome = await task.function(own | dict.fromkeys(unknown, own["messages"]), run)
         return Step(_new_messages(outcome.output, offered["messages"]), seconds=outcome.seconds or 0.0)
 
     return step
+
+
+def blamed(error: Exception, at_work: str = "task") -> tuple[str, str]:
+    """The `fault` and the `error` of an `Outcome`. What ends the whole run is raised again.
+
+    The fault lies with whoever was at work, except that a provider's outage or rejection is never the agent's.
+    """
+    code = error.code if isinstance(error, RowFailure) else None
+    if isinstance(error, RunStopped) or code == "not_run":
+        raise error from None
+    if at_work == "task" and code == "provider_error":
+        return "provider", str(error).removeprefix("provider_error: ")
+    return at_work, str(error) if isinstance(error, EvalkitError) else describe(error)
 
 
 def _new_messages(returned: Any, given: list[Json]) -> list[Json]:

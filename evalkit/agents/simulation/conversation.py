@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import math
-import time
 import uuid
-from collections.abc import Awaitable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from evalkit.agents.calls import Call, answer_calls, read_arguments, record_call
 from evalkit.agents.simulation import user
-from evalkit.agents.simulation.agent import Agent
+from evalkit.agents.simulation.agent import Agent, blamed
+from evalkit.agents.simulation.clock import Clock
 from evalkit.agents.simulation.domain import Domain
-from evalkit.agents.simulation.environment import Environment
+from evalkit.agents.simulation.environment import Environment, Result
+from evalkit.agents.transcript import events
 from evalkit.agents.values import as_plain
-from evalkit.core.errors import RowFailure, RunStopped
 from evalkit.core.frames import Row
 from evalkit.core.messages import Json
 from evalkit.core.output import Dtype
@@ -26,9 +27,6 @@ from evalkit.runtime.loop import running_loop, submit
 from evalkit.runtime.run import Run
 from evalkit.runtime.usage import Usage, current_usage, metered
 from evalkit.tracing.conversation import last_text
-from evalkit.tracing.values import describe, from_text
-
-T = TypeVar("T")
 
 MOST_CALLS = 200  # in one turn
 DETAILS: dict[str, Dtype] = {
@@ -50,6 +48,7 @@ class Setup:
     simulator: Model | str | None
     max_turns: int
     max_steps: int
+    timeout: float | None
 
 
 class Conversation:
@@ -58,43 +57,49 @@ class Conversation:
         self._messages: list[Json] = [{"role": "system", "content": domain.policy}] if domain.policy else []
         self._simulators, self._session_id = Usage(), uuid.uuid4().hex
         self._turns = self._calls = 0
-        self._price = self._seconds = self._waited_until = 0.0
+        self._price = self._seconds = 0.0
+        self._clock = Clock()
         self._state: Any = None
         self._broken: Exception | None = None  # a simulator's failure, which an agent's own code might swallow
         self._over = False
 
     async def outcome(self) -> Outcome:
         """Hold the conversation. What was said is kept even if somebody fails."""
-        ending = error = None
+        ending = error = state = None
+        fault = "task"
         try:
-            ending = await self._talk()
+            try:
+                ending = await self._talk()
+            finally:
+                with self._simulating():
+                    state = as_plain(self._state)
         except Exception as raised:
-            cause = self._broken or raised
-            if isinstance(cause, RunStopped) or (isinstance(cause, RowFailure) and cause.code == "not_run"):
-                raise cause from None
-            error = str(cause) if isinstance(cause, RowFailure) else describe(cause)
+            fault, error = blamed(self._broken, "simulator") if self._broken else blamed(raised)
         finally:
             self._over = True
         agent = current_usage.get() or Usage()
         details = {
             "messages": self._messages,
-            "state": as_plain(self._state),
+            "state": state,
             "ending": ending,
             "turns": self._turns,
             "cached": agent.hits > 0,
-            "price_usd": None if math.isnan(self._price) or not self._turns else self._price,
+            "price_usd": None if math.isnan(self._price) or error else self._price,
             "simulator_cost_usd": None if math.isnan(self._simulators.cost_usd) else self._simulators.cost_usd,
         }
-        seconds = math.nan if agent.hits or error else self._seconds or agent.seconds
-        output, fault = last_text(self._messages, "assistant") or "", "simulator" if self._broken else "task"
+        seconds = math.nan if agent.hits or error else max(self._seconds - self._clock.waited, 0) or agent.seconds
+        output = last_text(self._messages, "assistant") or ""
         return Outcome(output, details=details, error=error, fault=fault, seconds=seconds)
 
     async def _talk(self) -> str:
         simulating = self._run.using(model=self._setup.simulator)
-        self._state = await self._simulated(self._run.call(self._domain.fresh_state, {}))
+        with self._simulating():
+            self._state = await self._run.call(self._domain.fresh_state, {})
         self._environment = Environment(self._domain, self._scenario, self._state, simulating)
         while True:
-            said, status = await self._simulated(user.speak(self._scenario, self._messages, simulating))
+            happened = events(self._messages)  # a message that cannot be read is the agent's fault
+            with self._simulating():
+                said, status = await user.speak(self._scenario, happened, simulating)
             if status != "continue":
                 self._messages += [{"role": "user", "content": said}] if said.strip() else []
                 return status
@@ -111,7 +116,8 @@ class Conversation:
         for _ in range(self._setup.max_steps):
             before = len(self._messages)
             given = offered | {"messages": list(self._messages), "call_tool": self._call_tool}
-            step = await self._setup.agent(given, self._run)
+            async with self._clock.limit(self._setup.timeout):
+                step = await self._setup.agent(given, self._run)
             if self._broken:
                 raise self._broken
             self._price, self._seconds = self._price + step.price_usd, self._seconds + step.seconds
@@ -123,36 +129,40 @@ class Conversation:
                 self._messages += [{"role": "assistant", "content": text} for text in spoken]
                 self._messages += [last] if last["role"] == "assistant" else []
             if last.get("tool_calls"):
-                await answer_calls(self._messages, self._result)
+                await answer_calls(self._messages, self._text)
             elif last["role"] == "assistant":
                 return True
         return False
 
-    async def _result(self, call: Call) -> str:
+    async def _text(self, call: Call) -> str:
+        return (await self._result(call)).text
+
+    async def _result(self, call: Call) -> Result:
         self._calls += 1
         if self._calls > MOST_CALLS:
             raise RuntimeError(f"the agent made more than {MOST_CALLS} tool calls in one turn")
-        return await self._simulated(self._environment.answer(call))
+        with self._simulating():
+            return await self._environment.answer(call)
 
     def _call_tool(self, name: str, arguments: Any = None) -> Any:
         """For an agent with a loop of its own. It blocks in a plain function, and is awaited in an async one."""
-        future = submit(self._called_by_agent(Call(name, read_arguments(as_plain(arguments))), time.perf_counter()))
+        future = submit(self._called_by_agent(Call(str(name), read_arguments(as_plain(arguments)))))
         return asyncio.wrap_future(future) if running_loop() else future.result()
 
-    async def _called_by_agent(self, call: Call, start: float) -> Any:
+    async def _called_by_agent(self, call: Call) -> Any:
         if self._over or self._broken:
             raise self._broken or RuntimeError("the conversation is over")
-        result = await self._result(call)
-        # The wait for a tool is not the agent's time. Calls in parallel wait together.
-        start, self._waited_until = max(start, self._waited_until), time.perf_counter()
-        self._seconds -= self._waited_until - start
-        record_call(self._messages, call, result)
-        return from_text(result)
+        with self._clock.paused():
+            result = await self._result(call)
+        record_call(self._messages, call, result.text)
+        return result.value
 
-    async def _simulated(self, work: Awaitable[T]) -> T:
+    @contextmanager
+    def _simulating(self) -> Iterator[None]:
+        """What this block spends, and what it raises, is not the agent's."""
         with metered() as usage:
             try:
-                return await work
+                yield
             except Exception as error:
                 self._broken = error
                 raise

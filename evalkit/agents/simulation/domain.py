@@ -65,6 +65,7 @@ class Domain:
         tools = list(map(as_tool, self.tools))
         check_distinct("tools", [tool.definition["name"] for tool in tools])
         self.toolbox: dict[str, Tool] = {tool.definition["name"]: tool for tool in tools}
+        as_plain(self.state)  # refuses a state that could not be stored with the results
         table = Table(self.scenarios)
         table.need("goals", "A scenario")
         rows = [{name: as_plain(value) for name, value in row.items() if value is not None} for row in table.rows()]

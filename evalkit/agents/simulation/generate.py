@@ -6,7 +6,6 @@ import json
 import random
 import re
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -14,7 +13,7 @@ from pydantic import BaseModel, Field
 from evalkit.agents.simulation.domain import Domain
 from evalkit.agents.simulation.tool import as_tool
 from evalkit.agents.transcript import lines
-from evalkit.core.errors import EvalkitError, InputError
+from evalkit.core.errors import EvalkitError, InputError, check_count
 from evalkit.core.messages import Json
 from evalkit.core.questions import fenced
 from evalkit.evaluators.base import Evaluator
@@ -115,9 +114,8 @@ def generate_domain(
     own = list(tools) if isinstance(tools, list | tuple) else []
     Domain(name, own, [])  # checks the name and the tools before anything is paid for
     count: Any = len(own) or tools
-    for option, value, most in (("tools", count, MOST_TOOLS), ("scenarios", scenarios, MOST_SCENARIOS)):
-        if not (isinstance(value, Integral) and 1 <= int(value) <= most):
-            raise InputError(f"{option} must be from 1 to {most:,}, not {value!r}.")
+    check_count("tools", count, most=MOST_TOOLS)
+    check_count("scenarios", scenarios, most=MOST_SCENARIOS)
     if not (isinstance(description, str) and description.strip()):
         raise InputError('Describe the service in words, such as "a bicycle rental with repairs".')
     run = Run(model, cache=cache, budget=budget).using(sample=seed)

@@ -8,13 +8,14 @@ from typing import Any
 
 from evalkit.agents.checks import check_state
 from evalkit.agents.completion import action_completion
-from evalkit.agents.options import check_count, check_distinct, check_passed_on, name_of
+from evalkit.agents.options import check_distinct, check_passed_on, name_of
 from evalkit.agents.simulation.agent import function_agent, model_agent
 from evalkit.agents.simulation.conversation import DETAILS, Conversation, Setup
 from evalkit.agents.simulation.domain import Domain, load_domain
 from evalkit.agents.simulation.user import USER
 from evalkit.agents.tool_selection import tool_selection_quality
-from evalkit.core.errors import InputError
+from evalkit.agents.values import check_comparable
+from evalkit.core.errors import InputError, check_count
 from evalkit.core.frames import Row
 from evalkit.core.template import Template
 from evalkit.evaluators.base import Evaluator
@@ -43,7 +44,7 @@ def simulate(
 ) -> Experiment:
     """Let a simulated user take an agent through every scenario, and score the conversations.
 
-    An agent's failure is a `task_error`, and counts against it. A simulator's or a judge's does not.
+    An agent's failure is a `task_error`, and counts against it. A simulator's, a judge's or a provider's does not.
 
     Args:
         domains: A `Domain`, what `load_domain` takes, or a list of them.
@@ -57,7 +58,7 @@ def simulate(
         max_turns: The most messages that the user sends. A conversation that is cut short is scored as it stands.
         max_steps: The most times that the agent is called in one turn.
         seed: With the same seed, model calls are replayed from the cache. Another seed draws new conversations.
-        timeout: Seconds for one call of a function. A model has its own.
+        timeout: Seconds for one call of a function, not counting its waits for tools. A model has its own.
         **options: Those of `run_experiment`: `model` (of the judges), `repetitions`, `budget`, `cache`, `resume`...
 
     Returns:
@@ -77,12 +78,12 @@ def simulate(
         asks.append((None, agent))
     elif callable(agent):
         at_once = options.get("concurrency") or AT_ONCE
-        step = function_agent(agent, at_once, timeout)
+        step = function_agent(agent, at_once)
         if timeout:
             options["concurrency"] = at_once  # so that no call spends its time in a queue
     else:
         raise InputError(f"The agent is a model, a model's name or a function of messages, not {agent!r:.120}.")
-    setup = Setup(step, simulator, max_turns, max_steps)
+    setup = Setup(step, simulator, max_turns, max_steps, timeout)
 
     async def converse(row: Row, run: Run) -> Outcome:
         return await Conversation(setup, by_name[row["domain"]], row, run).outcome()
@@ -121,7 +122,10 @@ def keep_failed(domain: Domain, baseline: AgentLike, **options: Any) -> Domain:
 
 
 def _state_check(scenarios: Sequence[Row]) -> list[Evaluator]:
-    return [check_state()] if all("expected_state" in scenario for scenario in scenarios) else []
+    if not all("expected_state" in scenario for scenario in scenarios):
+        return []
+    check_comparable([scenario["expected_state"] for scenario in scenarios])
+    return [check_state()]
 
 
 def _by_name(given: Any) -> dict[str, Domain]:

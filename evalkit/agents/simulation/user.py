@@ -8,7 +8,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, model_validator
 
-from evalkit.agents.transcript import events, lines, numbered
+from evalkit.agents.transcript import lines, numbered
 from evalkit.core.frames import Row
 from evalkit.core.messages import Json
 from evalkit.core.questions import fenced
@@ -78,9 +78,9 @@ class Answer(Opening):
 _OPENS, _ANSWERS = generator(USER, Opening), generator(USER, Answer)
 
 
-async def speak(scenario: Row, messages: list[Json], run: Run) -> tuple[str, str]:
+async def speak(scenario: Row, events: list[Json], run: Run) -> tuple[str, str]:
     """The user's next message and status. A user cannot leave before speaking."""
-    heard = [event for event in events(messages) if "user" in event or "agent" in event]
+    heard = [event for event in events if "user" in event or "agent" in event]
     persona = scenario.get("persona") or "plain"
     fields = {
         "persona": PERSONAS.get(str(persona).strip().lower(), persona),
