@@ -61,6 +61,9 @@ class SpanRecord:
     session_id: str | None = None
     project: str | None = None
     metadata: str | None = None
+    # The rest is not stored.
+    tokens: int | None = None  # some exports give only this total, and otherwise it is the sum
+    counted_once: bool = False  # as in a frame of spans: the amounts leave out those of the spans beneath
 
 
 @dataclass(slots=True)
@@ -82,7 +85,7 @@ class ScoreRecord:
     project: str | None = None
 
 
-SPAN_FIELDS = tuple(field.name for field in fields(SpanRecord))
+SPAN_FIELDS = tuple(field.name for field in fields(SpanRecord))[:-2]
 SCORE_FIELDS = tuple(field.name for field in fields(ScoreRecord))
 
 

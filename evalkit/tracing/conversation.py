@@ -1,32 +1,25 @@
 """Messages and documents in any library's shape, as OpenAI-style messages and plain texts.
 
-The shapes are OpenAI's (chat and Responses), Anthropic's, Gemini's, LangChain's, OpenInference's and
-OpenTelemetry GenAI's. They differ mostly in their words for the same things, so one reader knows all the words.
+The shapes are OpenAI's (chat and Responses), Anthropic's, Gemini's, Bedrock's, Vercel's, LangChain's,
+OpenInference's and OpenTelemetry GenAI's. They differ mostly in their words for the same things, so one reader
+knows all the words.
 """
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from evalkit.core.messages import Json
+from evalkit.tracing.parts import listed_calls, read_part
+from evalkit.tracing.values import first as first
 from evalkit.tracing.values import from_text, to_text
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
-_LANGCHAIN_TYPES = ("human", "ai", "system", "tool")
-_CALLS = ("tool_call", "tool_use", "function_call")
-_RESULTS = ("tool_call_response", "tool_result", "function_call_output", "function_response")
+_LANGCHAIN_TYPE = re.compile(r"(human|ai|system|tool|function)(?:Message(?:Chunk)?)?", re.IGNORECASE)
 _HOLDERS = ("messages", "choices", "generations", "candidates", "contents", "message", "output", "input", "content")
 _DOCUMENT_TEXTS = ("page_content", "content", "text", "chunk", "passage", "document", "node", "kwargs")
-
-
-def first(source: Any, *names: str) -> Any:
-    """The first of these keys whose value is not null."""
-    if isinstance(source, dict):
-        for name in names:
-            if (value := source.get(name)) is not None:
-                return value
-    return None
 
 
 def read_messages(value: Any) -> list[Json]:
@@ -44,9 +37,17 @@ def plain_message(message: Any) -> Json | None:
     """A copy of an OpenAI message that is only a role and a text, as most are. `None` for any other."""
     if type(message) is dict and type(text := message.get("content")) is str and text:
         role = message.get("role")
-        if role in ("system", "user", "assistant") and not message.get("tool_calls"):
+        if role in ("system", "user", "assistant") and sum(map(bool, message.values())) == 2:
             return {"role": role, "content": text}
     return None
+
+
+def as_reply(said: list[Json]) -> list[Json]:
+    """A model's reply with all its calls in the last message, which is how they are told from the history's."""
+    calls = [call for message in said for call in message.get("tool_calls", ())]
+    if calls and (not said[-1].get("tool_calls") or any(message["role"] == "tool" for message in said)):
+        return [{"role": "assistant", "content": last_text(said, "assistant"), "tool_calls": calls}]
+    return said
 
 
 def last_text(messages: list[Json], role: str) -> str | None:
@@ -59,6 +60,11 @@ def read_documents(value: Any) -> list[str]:
     if isinstance(value, dict) and isinstance(held := first(value, "documents", "results", "chunks", "output"), list):
         value = held
     return [_document(item) for item in (value if isinstance(value, list) else [value]) if item is not None]
+
+
+def has_text(document: Any) -> bool:
+    """Whether a document is more than its id, score and metadata."""
+    return not isinstance(document, dict) or first(document, *_DOCUMENT_TEXTS) is not None
 
 
 def _document(item: Any) -> str:
@@ -74,43 +80,69 @@ def _found(value: Any) -> Iterator[Json]:
             yield from _found(item)
     elif isinstance(value, dict):
         kind = value.get("type")
-        if kind == "constructor":
-            yield from _found(value.get("kwargs"))
-        elif isinstance(value.get("role"), str) or (kind in _LANGCHAIN_TYPES and "content" in value):
-            yield from _message(value)
-        elif kind == "function_call":  # an item of the Responses API, where a reply's calls stand beside its text
-            yield {"role": "assistant", "content": None, "tool_calls": [_call(value)], "joins": True}
-        elif kind == "function_call_output":
-            yield _result(value)
+        if kind == "constructor" and isinstance(value.get("kwargs"), dict):
+            yield from _found({"type": str((value.get("id") or [None])[-1])} | value["kwargs"])
+        elif isinstance(value.get("role"), str):
+            yield from _message(value, value["role"])
+        elif speaker := _LANGCHAIN_TYPE.fullmatch(str(kind)):
+            inner = value["data"] if isinstance(value.get("data"), dict) else value
+            yield from _message(inner, speaker[1]) if "content" in inner else _items(value)
         else:
-            yield from _found(first(value, *_HOLDERS))
+            yield from _items(value)
 
 
-def _message(value: Json) -> Iterator[Json]:
-    role = str(value.get("role") or value["type"]).lower()
-    role = _ROLES.get(role, role)
-    listed = value.get("tool_calls") or first(value.get("additional_kwargs"), "tool_calls")
-    calls = [_call(call) for call in listed] if isinstance(listed, list) else []
-    texts, results = [], []
-    content = first(value, "content", "contents", "parts", "refusal")
-    for part in content if isinstance(content, list) else [content]:
-        if not isinstance(part, dict):
-            texts.append(to_text(part))
-        elif part.get("type") in _CALLS or part.get("function_call"):
-            calls += [] if listed else [_call(part.get("function_call") or part)]
-        elif part.get("type") in _RESULTS or part.get("function_response"):
-            results.append(_result(part.get("function_response") or part))
-        elif part.get("type") not in ("reasoning", "thinking") and not part.get("thought"):
-            texts.append(_text(part, role))
-    yield from results
-    text = "\n".join(text for text in texts if text) or None
-    if text or calls or not results:
-        message: Json = {"role": role, "content": text}
+def _items(value: Json) -> list[Json]:
+    """What an object with no role holds: messages, or as in the Responses API a call that stands beside the text."""
+    calls, results = read_part(value)
+    if "type" not in value or not (calls or results):
+        held = list(_found(first(value, *_HOLDERS)))
+        if held or not (calls or results):
+            return held
+    said = [{"role": "assistant", "content": None, "tool_calls": calls, "joins": True}] if calls else []
+    return said + results
+
+
+def _message(value: Json, role: str) -> Iterator[Json]:
+    role = _ROLES.get(role.lower(), role.lower())
+    listed = [] if role == "tool" else listed_calls(value)
+    calls: list[Json] = []
+    texts: list[str | None] = []
+    silent = True
+
+    def said() -> Json:
+        message: Json = {"role": role, "content": "\n".join(filter(None, texts)) or None}
         if calls:
             message["tool_calls"] = calls
         if value.get("tool_call_id"):
             message["tool_call_id"] = to_text(value["tool_call_id"])
-        yield message
+        return message
+
+    content = first(value, "content", "contents", "parts", "refusal")
+    for part in content if isinstance(content, list) else [content]:
+        if not isinstance(part, dict):
+            texts.append(to_text(part))
+            continue
+        made, results = read_part(part)
+        if role == "tool" and (made or ("type" not in part and "tool_call_id" in value)):
+            made, results = [], []  # a tool's own data, whatever its keys
+        calls += [call for call in made if not _repeats(call, listed, part)]
+        if results:
+            if calls:  # they were run within the reply, which goes on
+                yield said()
+                calls, texts = [], []
+            yield from results
+            silent = False
+        elif not made and part.get("type") not in ("reasoning", "thinking", "step-start") and not part.get("thought"):
+            texts.append(_text(part, role))
+    calls += listed
+    if silent or calls or any(texts):
+        yield said()
+
+
+def _repeats(call: Json, listed: list[Json], part: Json) -> bool:
+    """Whether a part of the content is one of the calls that are listed beside it."""
+    key, name, is_bare = call["id"], call["function"]["name"], list(part) == ["type"]
+    return any(is_bare or name == one["function"]["name"] or (key and key == one["id"]) for one in listed)
 
 
 def _text(part: Json, role: str) -> str | None:
@@ -118,21 +150,3 @@ def _text(part: Json, role: str) -> str | None:
     if text is not None and kind in (None, "text", "input_text", "output_text", "refusal"):
         return to_text(text)
     return to_text(part) if role == "tool" else f"[{kind or next(iter(part), 'empty')}]"
-
-
-def _call(call: Any) -> Json:
-    function = first(call, "function", "custom") or call
-    arguments = to_text(first(function, "arguments", "args", "input"))
-    return {
-        "id": to_text(first(call, "call_id", "id")),
-        "type": "function",
-        "function": {"name": to_text(first(function, "name")) or "", "arguments": arguments or "{}"},
-    }
-
-
-def _result(part: Json) -> Json:
-    return {
-        "role": "tool",
-        "content": to_text(first(part, "response", "result", "output", "content")),
-        "tool_call_id": to_text(first(part, "call_id", "tool_use_id", "id")),
-    }

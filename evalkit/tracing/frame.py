@@ -6,6 +6,7 @@ import gc
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import repeat
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -23,8 +24,8 @@ COLUMNS = (
     *("input", "output", "output_format", "messages", "documents", "model"),
     *("input_tokens", "output_tokens", "tokens", "cost_usd", "session_id", "project", "metadata"),
 )
-_AMOUNTS = ("input_tokens", "output_tokens", "cost_usd")
-_NUMBERS = {"input_tokens": "Int64", "output_tokens": "Int64", "cost_usd": "float64"}
+_AMOUNTS = ("input_tokens", "output_tokens", "tokens", "cost_usd")
+_NUMBERS = {"input_tokens": "Int64", "output_tokens": "Int64", "tokens": "Int64", "cost_usd": "float64"}
 
 Tree = list[tuple[int, SpanRecord]]  # (depth, span), each parent before its children
 
@@ -62,7 +63,6 @@ def to_frame(records: Iterable[SpanRecord]) -> pd.DataFrame:
         columns[name] = pd.Series([text and orjson.loads(text) for text in values(name)], dtype=object)
     for name, dtype in _NUMBERS.items():
         columns[name] = pd.Series(np.array(values(name), dtype="float64")).astype(dtype)  # type: ignore[call-overload]
-    columns["tokens"] = columns["input_tokens"].add(columns["output_tokens"], fill_value=0)
     return pd.DataFrame(
         {name: columns[name] if name in columns else pd.Series(values(name), dtype="string") for name in COLUMNS},
         copy=False,
@@ -86,7 +86,8 @@ def from_frame(table: Table) -> list[SpanRecord]:
             return table.native[name].to_numpy(dtype=object, na_value=None)  # type: ignore[no-any-return]
         return table.column(name)
 
-    return list(map(SpanRecord, *map(values, SPAN_FIELDS)))
+    totals = values("tokens") if "tokens" in table.columns else repeat(None)
+    return list(map(SpanRecord, *map(values, SPAN_FIELDS), totals, repeat(True)))
 
 
 def times(nanoseconds: Sequence[int | None]) -> pd.Series[Any]:
@@ -141,16 +142,18 @@ def _count_once(tree: Tree) -> None:
     beneath: dict[str | None, dict[str, float]] = {}
     for _, span in reversed(tree):
         totals = beneath.pop(span.span_id, None)
-        if totals is None and span.input_tokens is None and span.output_tokens is None and span.cost_usd is None:
+        if span.tokens is None and (span.input_tokens is not None or span.output_tokens is not None):
+            span.tokens = (span.input_tokens or 0) + (span.output_tokens or 0)
+        if span.counted_once or (totals is None and span.tokens is None and span.cost_usd is None):
             continue
-        totals, counted = totals or {}, span.input_tokens is not None
+        totals, counted = totals or {}, span.tokens is not None
         for name in _AMOUNTS:
             if (reported := getattr(span, name)) is None:
                 continue
             if name in totals:
                 own = reported - totals[name]
                 # A span that only repeats tokens has no cost of its own, at whatever price it reckoned them.
-                repeated = name == "cost_usd" and counted and span.input_tokens is None and span.output_tokens is None
+                repeated = name == "cost_usd" and counted and span.tokens is None
                 if own <= 1e-12 or repeated:
                     setattr(span, name, None)
                     continue

@@ -19,6 +19,7 @@ Mask = Callable[[str, str], str | None]
 MOST_CHARACTERS = 1_000_000  # of one text
 MOST_OF_A_FIELD = 10_000_000  # of all the texts in a field, as JSON
 _MASKED, _TOO_LARGE = "[masked]", "[too large to record: "
+_REDACTED = "__REDACTED__"  # OpenInference's note
 _SPAN_TEXTS = ("input", "output", "messages", "documents", "metadata", "error", "session_id")
 _SCORE_TEXTS = ("explanation", "error")
 
@@ -71,7 +72,7 @@ def is_hidden(value: Any) -> bool:
     """Whether nothing is left of a value but the notes that stand in for its texts."""
     if isinstance(value, dict | list):
         return bool(value) and all(map(is_hidden, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str) and (value == _MASKED or value.startswith(_TOO_LARGE))
+    return isinstance(value, str) and (value in (_MASKED, _REDACTED) or value.startswith(_TOO_LARGE))
 
 
 def _walk(value: Any, path: str, mask: Mask | None) -> Any:

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from evalkit.core.errors import InputError
 from evalkit.core.keys import hide
 from evalkit.core.messages import Json
-from evalkit.tracing.conversation import last_text, plain_message, read_messages
+from evalkit.tracing.conversation import as_reply, last_text, plain_message, read_messages
 from evalkit.tracing.spans import Span
 from evalkit.tracing.streams import Assembly
 from evalkit.tracing.usage import Usage, read_tokens
@@ -143,6 +143,7 @@ class _Call:
             record.model, tier = to_text(body.get("model")) or record.model, to_text(body.get("service_tier"))
             tokens = read_tokens(body.get("usage"))
             said = _snapshot([body["choices"][0].get("message")] if body.get("choices") else body.get("output", []))
+            said = as_reply(said)
             self._span.output = last_text(said, "assistant")
             if self._messages or said:
                 record.messages = to_json(self._messages + said)

@@ -8,16 +8,15 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
-from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evalkit.core.cells import encodable
-from evalkit.core.errors import EvalkitWarning, InputError, choices
+from evalkit.core.errors import EvalkitWarning, InputError, check_count, choices
 from evalkit.core.frames import Table, is_pandas
 from evalkit.store.traces import FILE, SpanRecord, TraceStore
 from evalkit.tracing.formats.exports import read_objects
-from evalkit.tracing.formats.fields import read_time
+from evalkit.tracing.formats.fields import INCOMPLETE, read_time
 from evalkit.tracing.frame import paused_collector, to_frame
 from evalkit.tracing.writer import store_path, writer
 
@@ -49,8 +48,8 @@ def read_traces(
         since: Only traces that began at or after this time, or within this long. A time with no zone is UTC.
         last: Only this many of the newest traces.
     """
-    if last is not None and not (isinstance(last, Integral) and last >= 0):
-        raise InputError(f"last must be a number of traces, not {last!r}.")
+    if last is not None:
+        check_count("last", last, least=0)
     ids, since_ns = read_ids(trace_id), read_since(since)
     if store := find_store(path):
         if not store.exists():
@@ -126,6 +125,12 @@ def _read_export(source: Any) -> list[SpanRecord]:
         message = (
             "No input or output was recognised in these spans. evalkit reads OpenInference and GenAI attributes; "
             "GenAI instrumentation records content only when asked to. The other attributes are in `metadata`."
+        )
+        warnings.warn(message, EvalkitWarning, stacklevel=3)
+    if cut := sum(f'"{INCOMPLETE}"' in (record.metadata or "") for record in records):
+        message = (
+            f"{cut:,} spans lost attributes to their SDK's limit, so their lists of messages and documents are left "
+            "out. Raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT where they are recorded: it is 128 by default."
         )
         warnings.warn(message, EvalkitWarning, stacklevel=3)
     for record in records:

@@ -43,13 +43,18 @@ class Assembly:
     def _add_delta(self, delta: Any) -> None:
         if text := delta.content or delta.refusal:
             self._texts.append(text)
+        if legacy := getattr(delta, "function_call", None):
+            self._add_function(self._calls["legacy"], legacy)
         for part in delta.tool_calls or ():
             call = self._calls[part.id if part.index is None else part.index]
             if part.id:
                 call["id"] = [part.id]
             if part.function:
-                call["name"].append(part.function.name or "")
-                call["arguments"].append(part.function.arguments or "")
+                self._add_function(call, part.function)
+
+    def _add_function(self, call: defaultdict[str, list[str]], function: Any) -> None:
+        call["name"].append(function.name or "")
+        call["arguments"].append(function.arguments or "")
 
 
 def _joined(parts: list[str]) -> str:

@@ -13,7 +13,7 @@ import orjson
 from evalkit.core.messages import Json
 from evalkit.store.traces import SpanRecord
 from evalkit.tracing.conversation import first, last_text, read_messages
-from evalkit.tracing.formats.fields import EPOCH, MICROSECOND
+from evalkit.tracing.formats.fields import EPOCH, INCOMPLETE, MICROSECOND
 from evalkit.tracing.frame import Tree
 from evalkit.tracing.masking import is_hidden
 from evalkit.tracing.values import from_text, to_json, to_text
@@ -51,11 +51,29 @@ def trace_row(tree: Tree) -> Json:
         "project": root.project,
         "metadata": from_text(root.metadata) or {},
     }
+    row |= dict.fromkeys(_unknown(root, spans, row["messages"]))
     arguments = from_text(root.input) if root.output_format and not root.messages else None
     row = with_arguments(row, arguments if isinstance(arguments, dict) else {})
     # A judge that read the note in place of the text would give a score all the same.
     judged = {"input", "reference", "output", *row["arguments"]} - {"arguments"}
     return row | {name: None for name in judged if is_hidden(row[name])}
+
+
+def _unknown(root: SpanRecord, spans: list[SpanRecord], messages: list[Json]) -> Iterator[str]:
+    """The columns that would mislead, because an SDK dropped or hid what they are made of."""
+    if is_hidden([message["content"] for message in messages if message.get("content")]):
+        yield "messages"
+    for span in spans:
+        if f'"{INCOMPLETE}"' not in (span.metadata or ""):
+            continue
+        if span.kind in ("retriever", "reranker", "other") and span.documents is None:
+            yield "reference"
+        if span.kind in ("llm", "other") and not (span.messages and span.input and _has_reply(span)):
+            yield from ("messages", "tool_calls", *(["output"] if root.output is None else []))
+
+
+def _has_reply(span: SpanRecord) -> bool:
+    return bool(from_text(span.messages)[-1]["role"] == "assistant")
 
 
 def with_arguments(row: Json, arguments: Json) -> Json:
@@ -95,7 +113,7 @@ def _model_calls(spans: list[SpanRecord]) -> list[tuple[SpanRecord, list[Json]]]
 def _spent(tree: Tree) -> Json:
     """A total is unknown if a model call that succeeded lacks its part."""
     spans = [span for _, span in tree]
-    counted = [span for span in spans if span.input_tokens is not None or span.output_tokens is not None]
+    counted = [span for span in spans if span.tokens is not None]
     covered = _wrapping(spans, counted) | {span.span_id for span in counted}
     for span in spans:  # a call may be counted on the span around it instead
         if span.parent_id in covered and span.kind == "llm":
@@ -105,7 +123,7 @@ def _spent(tree: Tree) -> Json:
     costs = [span.cost_usd for span in spans if span.cost_usd is not None]
     priced = _priced_above(spans)
     return {
-        "tokens": sum((span.input_tokens or 0) + (span.output_tokens or 0) for span in counted) if counted else None,
+        "tokens": sum(span.tokens or 0 for span in counted) if counted else None,
         "cost_usd": sum(costs) if costs and all(span.span_id in priced for span in counted) else None,
     }
 

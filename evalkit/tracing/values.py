@@ -55,6 +55,15 @@ def from_text(value: Any) -> Any:
     return value
 
 
+def first(source: Any, *names: str) -> Any:
+    """The first of these keys whose value is not null."""
+    if isinstance(source, dict):
+        for name in names:
+            if (value := source.get(name)) is not None:
+                return value
+    return None
+
+
 def describe(error: BaseException) -> str:
     """An exception as `Type: message`."""
     try:

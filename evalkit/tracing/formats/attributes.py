@@ -6,8 +6,8 @@ from typing import Any
 
 from evalkit.core.messages import Json, Tokens
 from evalkit.store.traces import SpanRecord
-from evalkit.tracing.conversation import first, read_documents, read_messages
-from evalkit.tracing.formats.fields import read_kind, set_messages, set_usage
+from evalkit.tracing.conversation import first, has_text, read_documents, read_messages
+from evalkit.tracing.formats.fields import INCOMPLETE, priced_at, read_kind, set_messages, set_usage
 from evalkit.tracing.usage import count
 from evalkit.tracing.values import from_text, to_json, to_text
 
@@ -41,13 +41,18 @@ _NAMES = {
 _FIELD_OF = {name: (field, rank) for field, names in _NAMES.items() for rank, name in enumerate(names)}
 _LISTS = (*_NAMES["asked"], *_NAMES["said"], *_NAMES["documents"])
 _FLATTENED = tuple(f"{name}." for name in _LISTS)
+_TOTALS = ("llm.token_count.total", "gen_ai.usage.total_tokens", "llm.usage.total_tokens")
 _WRAPPERS = ("message", "message_content", "tool_call", "document")  # OpenInference's prefixes inside a list's item
 _IGNORED = ("embedding.embeddings", "reranker.input_documents", "input.mime_type", "output.mime_type")
 
 
-def fill(record: SpanRecord, attributes: Json) -> None:
-    """Set a record's fields from a span's attributes. Those that have no field go to its metadata."""
-    found, rest = _sorted(attributes)
+def fill(record: SpanRecord, attributes: Json, incomplete: bool = False) -> None:
+    """Set a record's fields from a span's attributes. Those that have no field go to its metadata.
+
+    If it is `incomplete`, its SDK dropped some. Any list with an attribute for each item may have lost items, at either
+    end, so none is read.
+    """
+    found, rest = _sorted(attributes, incomplete)
     record.kind = read_kind(found.get("kind"))
     record.input, record.output = to_text(found.get("input")), to_text(found.get("output"))
     record.session_id = to_text(found.get("session"))
@@ -64,18 +69,31 @@ def fill(record: SpanRecord, attributes: Json) -> None:
     if record.kind == "tool" and found.get("tool"):
         record.name = str(found["tool"])
     if isinstance(documents := from_text(found.get("documents")), list):
-        # GenAI's documents may be only an id and a score, which no judge should take for a passage.
-        texts = read_documents([item for item in documents if not isinstance(item, dict) or {*item} - {"id", "score"}])
+        texts = read_documents(list(filter(has_text, documents)))
         record.documents = to_json(texts) if texts or not documents else None
-    counts = [count(found.get(name)) for name in ("input_tokens", "output_tokens", "cache_read", "cache_write")]
-    tokens = None if counts[:2] == [None, None] else Tokens(*(number or 0 for number in counts))
-    set_usage(record, found.get("model"), tokens, found.get("cost"))
+    provider = first(attributes, "gen_ai.provider.name", "llm.provider", "gen_ai.system", "llm.system")
+    _fill_usage(record, found, count(first(attributes, *_TOTALS)), priced_at(provider, rest.get("server.address")))
     given = from_text(found.get("metadata"))
     if rest := rest | (given if isinstance(given, dict) else {"metadata": given} if given else {}):
         record.metadata = to_json(rest)
 
 
-def _sorted(attributes: Json) -> tuple[Json, Json]:
+def _fill_usage(record: SpanRecord, found: Json, total: int | None, url: str | None) -> None:
+    """A count that is missing, and that the total does not tell, is unknown. So then is the list price."""
+    given, produced = count(found.get("input_tokens")), count(found.get("output_tokens"))
+    if produced is None and record.kind in ("embedding", "reranker") and (given, total) != (None, None):
+        produced = 0
+    if total is not None and given is not None and produced is None:
+        produced = max(total - given, 0)
+    elif total is not None and given is None and produced is not None:
+        given = max(total - produced, 0)
+    cached = (count(found.get(name)) or 0 for name in ("cache_read", "cache_write"))
+    tokens = None if given is None or produced is None else Tokens(given, produced, *cached)
+    set_usage(record, found.get("model"), tokens, found.get("cost"), url)
+    record.input_tokens, record.output_tokens, record.tokens = given, produced, None if tokens else total
+
+
+def _sorted(attributes: Json, incomplete: bool) -> tuple[Json, Json]:
     """Each field's value under the best name that it has here, and the attributes that are no field."""
     named: Json = {}
     flattened: dict[str, Json] = {}
@@ -91,7 +109,12 @@ def _sorted(attributes: Json) -> tuple[Json, Json]:
             flattened.setdefault(name[:-1], {})[key[len(name) :]] = value
         else:
             rest[key] = value
-    named |= {name: _nested(items) for name, items in flattened.items()}
+    # Not every export counts what was dropped. Python's SDK drops the oldest, and a list begins at 0 or 1.
+    beheaded = (not any(key.partition(".")[0] in ("0", "1") for key in items) for items in flattened.values())
+    if flattened and (incomplete or any(beheaded)):
+        rest[INCOMPLETE] = True
+    else:
+        named |= {name: _nested(items) for name, items in flattened.items()}
     worst_first = sorted(named, key=_FIELD_OF.__getitem__, reverse=True)
     return {_FIELD_OF[name][0]: named[name] for name in worst_first}, rest
 

@@ -49,7 +49,7 @@ def _read(value: Any, runs: list[Json]) -> Iterator[SpanRecord]:
 
 def read_row(row: Json) -> SpanRecord:
     """A row of evalkit's own frame, which may have been saved and read again."""
-    fields: Json = {name: row.get(name) for name in SPAN_FIELDS}
+    fields: Json = {name: row.get(name) for name in (*SPAN_FIELDS, "tokens")}
     fields["start_ns"], fields["end_ns"] = read_time(row.get("start_time")), read_time(row.get("end_time"))
     fields["messages"], fields["documents"] = to_text(fields["messages"]), to_text(fields["documents"])
-    return SpanRecord(**fields)
+    return SpanRecord(**fields, counted_once=True)

@@ -9,13 +9,18 @@ from typing import Any
 
 from evalkit.core.messages import Json, Tokens
 from evalkit.store.traces import SpanRecord
-from evalkit.tracing.conversation import last_text
+from evalkit.tracing.conversation import as_reply, last_text
 from evalkit.tracing.usage import Usage, amount
 from evalkit.tracing.values import to_json, to_text
 
 _HEX = re.compile(r"(?:0x)?([0-9a-f]{16}|[0-9a-f]{32})", re.IGNORECASE)
 _BASE64 = re.compile(r"[\w+/-]{11}=|[\w+/-]{22}==", re.ASCII)
+_MAKERS = re.compile(
+    r"openai|azure|anthropic|google|gemini|gcp|vertex|aws|bedrock|mistral|deepseek|cohere|perplexity|voyage|\bx.?ai",
+    re.IGNORECASE,
+)
 EPOCH, MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+INCOMPLETE = "attributes_were_dropped"  # in a span's metadata
 
 _KINDS = {
     "llm": ("llm", "chat", "text_completion", "generate_content", "generation"),
@@ -72,17 +77,25 @@ def read_time(value: Any) -> int | None:
     return nanoseconds or None
 
 
-def set_usage(record: SpanRecord, model: Any, tokens: Tokens | None, cost: Any) -> None:
+def priced_at(provider: Any, address: Any = None) -> str | None:
+    """The address to price a call by. A list price is the maker's: an open model that another serves may be free."""
+    if address:
+        return str(address) if "://" in str(address) else f"https://{address}"
+    return None if not provider or _MAKERS.search(str(provider)) else "unlisted"
+
+
+def set_usage(record: SpanRecord, model: Any, tokens: Tokens | None, cost: Any, url: str | None = None) -> None:
     """The cost is the one that the export gives, or else the model's list price."""
     record.model, record.cost_usd = to_text(model) or None, amount(cost)
     if tokens:
         record.input_tokens, record.output_tokens = tokens.input, tokens.output
         if record.cost_usd is None:
-            record.cost_usd = Usage(record.model, tokens).cost_usd
+            record.cost_usd = Usage(record.model, tokens, url=url).cost_usd
 
 
 def set_messages(record: SpanRecord, asked: list[Json], said: list[Json]) -> None:
     """A model call's input is what the user last said, and its output is the reply's text, as in `wrap_openai`."""
+    said = as_reply(said) if record.kind == "llm" else said
     if asked or said:
         record.messages = to_json(asked + said)
     if asked:

@@ -7,8 +7,8 @@ from typing import Any
 
 from evalkit.core.messages import Json
 from evalkit.store.traces import SpanRecord
-from evalkit.tracing.conversation import first, read_documents, read_messages
-from evalkit.tracing.formats.fields import needed_id, read_id, read_kind, read_time, set_messages, set_usage
+from evalkit.tracing.conversation import as_reply, first, read_documents, read_messages
+from evalkit.tracing.formats.fields import needed_id, priced_at, read_id, read_kind, read_time, set_messages, set_usage
 from evalkit.tracing.usage import read_tokens
 from evalkit.tracing.values import from_text, to_json, to_text
 
@@ -47,12 +47,13 @@ def _read_run(run_id: str, run: Json) -> SpanRecord:
         record.documents = to_json(read_documents(outputs))
     model, usages = None, [run if run.get("prompt_tokens") or run.get("completion_tokens") else None]
     if record.kind in ("llm", "embedding"):
-        set_messages(record, read_messages(inputs), read_messages(outputs)[:1])
+        set_messages(record, read_messages(inputs), as_reply(read_messages(outputs))[:1])
         summary = first(outputs, "llm_output")
         model = first(summary, "model_name") or first(outputs, "model") or metadata.get("ls_model_name")
         usages[:0] = [first(outputs, "usage_metadata", "usage"), first(summary, "token_usage"), _streamed(outputs)]
         usages.append(metadata.get("usage_metadata"))
-    set_usage(record, model, next(filter(None, map(read_tokens, usages)), None), run.get("total_cost"))
+    tokens = next(filter(None, map(read_tokens, usages)), None)
+    set_usage(record, model, tokens, run.get("total_cost"), priced_at(metadata.get("ls_provider")))
     return record
 
 

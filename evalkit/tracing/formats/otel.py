@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,10 +11,12 @@ from evalkit.store.traces import SpanRecord
 from evalkit.tracing.conversation import first
 from evalkit.tracing.formats.attributes import fill, flatten
 from evalkit.tracing.formats.fields import needed_id, read_id, read_time
+from evalkit.tracing.usage import count
 from evalkit.tracing.values import from_text, to_text
 
 ENVELOPES = ("resourceSpans", "resource_spans", "batches")
 SPAN_IDS = ("spanId", "span_id", "context.span_id")
+_VALUE = re.compile(r"(?:string|bool|int|double|array|kvlist|bytes)(?:Value|_value)")
 _CONTENT_EVENTS = ("gen_ai.client.inference.operation.details", "gen_ai.content.prompt", "gen_ai.content.completion")
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _MESSAGE_EVENTS["gen_ai.choice"] = "assistant"
@@ -48,7 +51,8 @@ def read_span(span: Json, project: str | None = None) -> SpanRecord:
     }
     if span.get("span_kind"):
         attributes.setdefault("openinference.span.kind", span["span_kind"])
-    fill(record, flatten(attributes))
+    dropped = first(span, "droppedAttributesCount", "dropped_attributes_count", "dropped_attributes")
+    fill(record, flatten(attributes), incomplete=bool(count(dropped)))
     return record
 
 
@@ -74,13 +78,13 @@ def _attributes(holder: Any) -> Json:
 
 
 def _pairs(pairs: list[Json]) -> Json:
-    return {pair["key"]: _value(pair.get("value")) for pair in pairs}
+    return {pair.get("key", ""): _value(pair.get("value")) for pair in pairs}
 
 
 def _value(typed: Any) -> Any:
-    """OTLP's `{"intValue": "3"}` and its kin, as a plain value."""
+    """OTLP's `{"intValue": "3"}` and its kin, as a plain value. A field of a later version is passed over."""
     for kind, value in (typed or {}).items():
-        if value is None:
+        if value is None or not _VALUE.fullmatch(kind):
             continue
         if kind.startswith("array"):
             return [_value(item) for item in value.get("values") or ()]
