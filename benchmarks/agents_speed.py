@@ -40,6 +40,11 @@ def trials(count: int) -> list[dict[str, Any]]:
     ]
 
 
+def repeats(count: int) -> list[dict[str, Any]]:
+    """One model, ten times on each task."""
+    return [row | {"model": "m0"} for row in trials(count)]
+
+
 def main() -> None:
     cases: list[tuple[str, Any, tuple[int, int], Any]] = [
         (
@@ -48,7 +53,7 @@ def main() -> None:
             (1_000, 10_000),
             partial(ek.evaluate, evaluators=ek.agents.check_trajectory(), progress=False),
         ),
-        ("pass_hat_k", trials, (10_000, 100_000), partial(ek.agents.pass_hat_k, task="task_id", success="score", k=4)),
+        ("pass_hat_k", repeats, (10_000, 100_000), partial(ek.agents.pass_hat_k, task="task_id", success="score", k=4)),
         ("leaderboard", trials, (10_000, 100_000), ek.agents.leaderboard),
     ]
     for name, make, sizes, measure in cases:

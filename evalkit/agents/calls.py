@@ -141,11 +141,9 @@ def _parsed(text: str) -> Any:
 
 
 def _is_call(item: Any) -> bool:
-    return (
-        isinstance(item, dict)
-        and item.get("type") != "function_call"
-        and first(item, "function", "arguments") is not None
-    )
+    """A bare call. The Responses API's `function_call`, `mcp_call` and the like are items of a conversation."""
+    kind = str(first(item, "type"))
+    return (kind == "tool_call" or not kind.endswith("_call")) and first(item, "function", "arguments") is not None
 
 
 def _holds_messages(item: Any) -> bool:

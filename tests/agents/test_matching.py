@@ -172,3 +172,9 @@ def test_bad_input_names_its_cause():
     ]:
         with pytest.raises(ek.InputError, match=message):
             match(calls, expected, **options)
+
+
+@pytest.mark.parametrize("kind", ["function_call", "mcp_call"])
+def test_the_responses_apis_calls_stand_among_its_messages(kind):
+    items = [{"role": "user", "content": "Two seats."}, {"type": kind, "name": "book", "arguments": '{"seats": 2}'}]
+    assert ek.agents.tool_calls(items) == [{"name": "book", "arguments": {"seats": 2}}]
