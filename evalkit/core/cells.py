@@ -58,6 +58,11 @@ def as_text(value: Any) -> str:
     return encodable(str(value))
 
 
+def counted(number: int, noun: str = "row") -> str:
+    """A number with its noun, for a message: "1 row", "1,200 rows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def encodable(text: str) -> str:
     """Replace lone surrogates, which no request, store or frame can hold."""
     return text if text.isascii() else text.encode(errors="replace").decode()

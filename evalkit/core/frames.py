@@ -14,7 +14,7 @@ Row = Mapping[str, Any]
 Columns = Mapping[str, str | Callable[[Row], Any]]
 Kind = Literal["pandas", "polars", "list"]
 
-_PLAIN = frozenset({str, int, float, bool})
+_PLAIN = frozenset({str, int, float, bool, type(None)})
 _CHUNK = 512  # rows turned into Python objects at a time
 
 
@@ -70,30 +70,52 @@ class Table:
 
     def column(self, name: Any, start: int = 0, stop: int | None = None) -> list[Any]:
         """A column's values, or a stretch of them. Every kind of missing value is `None`."""
-        self.need(name)
-        if self.kind == "list":
-            values = [row.get(name) for row in self.native[start:stop]]
-        else:
-            series = self.native[name]
-            values = (series.iloc if self.kind == "pandas" else series)[start:stop].to_list()
-        return [value if type(value) in _PLAIN and value == value else plain(value) for value in values]
+        return self._reader(name)(slice(start, stop))
+
+    def chunks(self, names: Sequence[Any]) -> Iterator[list[list[Any]]]:
+        """The named columns, as `column` gives them, for a few rows at a time."""
+        readers = [self._reader(name) for name in names] if len(self) else []
+        for start in range(0, len(self), _CHUNK):
+            yield [read(slice(start, start + _CHUNK)) for read in readers]
 
     def rows(self, names: Sequence[Any] | None = None) -> Iterator[dict[str, Any]]:
         """Rows with the named columns, or all of them, converted a few at a time."""
         names = self.columns if names is None else names
-        for start in range(0, len(self), _CHUNK):
-            stop = min(start + _CHUNK, len(self))
-            rows: list[dict[str, Any]] = [{} for _ in range(start, stop)]
-            for name in names:
-                for row, value in zip(rows, self.column(name, start, stop), strict=True):
-                    row[name] = value
-            yield from rows
+        if not names:
+            return ({} for _ in range(len(self)))
+        return (dict(zip(names, row, strict=True)) for chunk in self.chunks(names) for row in zip(*chunk, strict=True))
+
+    def _reader(self, name: Any) -> Callable[[slice], list[Any]]:
+        self.need(name)
+        if self.kind == "list":
+            return lambda rows: _plain([row.get(name) for row in self.native[rows]])
+        series = self.native[name]
+        if self.kind == "polars":
+            if series.dtype.is_float():
+                return lambda rows: series[rows].fill_nan(None).to_list()
+            return lambda rows: _plain(series[rows].to_list())
+        if isinstance(series.dtype, sys.modules["numpy"].dtype) and series.dtype.kind in "biuf":
+            numbers = series.to_numpy()
+            return lambda rows: _numbers(numbers[rows])
+        return lambda rows: _plain(series.iloc[rows].to_list())
 
     def take(self, positions: Sequence[int]) -> Any:
         """The rows at these positions, as the same kind of frame."""
         if self.kind == "list":
             return [self.native[position] for position in positions]
         return (self.native.iloc if self.kind == "pandas" else self.native)[list(positions)]
+
+
+def _plain(values: list[Any]) -> list[Any]:
+    return [value if type(value) in _PLAIN and value == value else plain(value) for value in values]
+
+
+def _numbers(array: Any) -> list[Any]:
+    """A numpy array's values, with no look at each of them in Python."""
+    values: list[Any] = array.tolist()
+    for position in (array != array).nonzero()[0].tolist():
+        values[position] = None
+    return values
 
 
 class Binding:
@@ -124,11 +146,12 @@ class Binding:
             table.need(source, wanted_by, remedy)
         self._table = table
         self.calls_user_code = any(map(callable, self._sources.values()))
+        self.reads = table.columns if self.calls_user_code else list(dict.fromkeys(named.values()))
         self._same_names = all(name == source for name, source in self._sources.items())
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """The table's rows, with only the columns that `fields` reads."""
-        return self._table.rows(None if self.calls_user_code else list(dict.fromkeys(self._sources.values())))
+        return self._table.rows(self.reads)
 
     def fields(self, row: dict[str, Any]) -> dict[str, Any]:
         """The evaluator's variables for one of `rows`. This runs the user's functions, which may raise."""

@@ -39,6 +39,8 @@ from evalkit.core.errors import InputError
 from evalkit.core.frames import Table
 
 MAX_DEPTH = 80  # a level takes up to three of JSON's, and orjson writes 254
+TAG = '{"$":'  # encoded text without this is plain JSON
+_PLAIN = frozenset({str, int, float, bool, type(None)})
 
 
 def encode(value: Any) -> str:
@@ -51,21 +53,19 @@ def encode(value: Any) -> str:
         >>> encode({"answer": "Porto", "on": date(2025, 3, 1)})
         '{"answer":"Porto","on":{"$":"date","v":"2025-03-01"}}'
     """
-    if type(value) is dict and "$" not in value and all(map(_is_plain, value.values())):
+    if type(value) is dict and "$" not in value and _PLAIN.issuperset(map(type, value.values())):
         with suppress(TypeError):  # orjson itself finds huge ints, lone surrogates and keys that are not text
-            return orjson.dumps(value).decode()
+            text = orjson.dumps(value).decode()
+            # It writes NaN and infinity as null.
+            if ":null" not in text or all(math.isfinite(cell) for cell in value.values() if type(cell) is float):
+                return text
     return orjson.dumps(_tagged(value, 0)).decode()
 
 
 def decode(text: str) -> Any:
     """The value that `encode` was given."""
     value = orjson.loads(text)
-    return _untagged(value) if '{"$":' in text else value
-
-
-def _is_plain(value: Any) -> bool:
-    kind = type(value)
-    return kind is str or kind is int or kind is bool or value is None or (kind is float and math.isfinite(value))
+    return _untagged(value) if TAG in text else value
 
 
 def _tagged(value: Any, depth: int) -> Any:

@@ -1,7 +1,9 @@
 import csv
 import gzip
 import json
+import re
 from datetime import UTC, date, datetime
+from itertools import zip_longest
 
 import numpy as np
 import openpyxl
@@ -13,7 +15,7 @@ from hypothesis import strategies as st
 
 import evalkit as ek
 from evalkit.core.frames import Table
-from evalkit.datasets.files import tables
+from evalkit.datasets.files import splitting, tables
 
 FORMATS = ["csv", "tsv", "json", "jsonl", "parquet", "xlsx"]
 ROWS = [
@@ -287,3 +289,60 @@ def test_trec_files(tmp_path):
 )
 def test_public_files_keep_all_their_rows(data_dir, name, shape):
     assert ek.read_table(data_dir / name).shape == shape
+
+
+@given(
+    cells=st.lists(
+        st.lists(st.lists(st.sampled_from([*PIECES, "\r\n", "\ufeff"]), max_size=4).map("".join), max_size=3),
+        max_size=8,
+    ),
+    piece=st.sampled_from([1, 2, 7, 30, 2**20]),
+    ending=st.sampled_from(["\n", "\r\n", "\r"]),
+)
+def test_cells_are_those_written_wherever_the_file_is_cut(tmp_path, monkeypatch, cells, piece, ending):
+    monkeypatch.setattr(splitting, "PIECE", piece)
+    lines = [
+        ",".join('"' + cell.replace('"', '""') + '"' if re.search('^"|[,\r\n]', cell) else cell for cell in row)
+        for row in [["x", "y", "z"], *cells]
+    ]
+    (tmp_path / "a.csv").write_bytes(ending.join(lines).encode())
+    expected = [{name: cell or None for name, cell in zip_longest("xyz", row)} for row in cells if "".join(row).strip()]
+    assert rows(ek.read_table(tmp_path / "a.csv", header=1, separator=",")) == expected
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [(b"1,2,3", "Row 20002 has 3 cells"), (b'1,"a"b', "Row 20002 has a stray"), (b"1,caf\xe9", "caf.*is not utf-8")],
+)
+def test_a_fault_far_into_a_file_is_named(read, row, message):
+    with pytest.raises(ek.InputError, match=message):
+        read(b"n,text\n" + b'1,"two\nlines"\n' * 20_000 + row + b"\n2,b\n")
+
+
+def test_one_late_cell_keeps_a_column_as_text(read):
+    frame = read("a,b,c\n" + "1,0.5,2\n" * 20_000 + '007,"1\n2",3\n')
+    assert rows(frame[-2:]) == [{"a": "1", "b": "0.5", "c": 2}, {"a": "007", "b": "1\n2", "c": 3}]
+
+
+def test_a_separator_outside_ascii(read):
+    assert rows(read(CLEAN.replace(",", "§"), separator="§")) == ROWS
+
+
+@given(numbers=st.lists(st.floats(-9e14, 9e14) | st.sampled_from([1e16, 1.5e300]), min_size=1, max_size=5))
+def test_any_number_comes_back_from_csv(tmp_path, numbers):
+    ek.write_table([{"x": number} for number in numbers], tmp_path / "a.csv")
+    assert list(ek.read_table(tmp_path / "a.csv")["x"]) == numbers
+
+
+def test_text_of_any_dtype_is_escaped(tmp_path):
+    frame = pd.DataFrame({"kind": pd.Categorical(["=a", "b"]), "mixed": ["=a", -1], "text": pd.array(["=a", None])})
+    ek.write_table(frame, tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_text("utf-8").splitlines()[1:] == ['"\'=a","\'=a","\'=a"', '"b","-1",""']
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_a_frame_that_was_read_can_be_changed(tmp_path, suffix):
+    ek.write_table(ROWS, tmp_path / f"a.{suffix}")
+    frame = ek.read_table(tmp_path / f"a.{suffix}")
+    frame.loc[0] = ["1", "Yes", 3.5, 9]
+    assert rows(frame)[0] == {"id": "1", "answer": "Yes", "score": 3.5, "votes": 9}

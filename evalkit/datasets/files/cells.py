@@ -5,11 +5,27 @@ from __future__ import annotations
 import base64
 import json
 import math
+from contextlib import suppress
 from datetime import date, time
 from typing import Any
 
+import pyarrow as pa
+
 from evalkit.core.cells import encodable
+from evalkit.core.frames import Table
 from evalkit.store.values import decode, encode
+
+
+def typed_column(table: Table, name: Any) -> pa.Array | pa.ChunkedArray | None:
+    """A column in its frame's type, or in that of all its values if they are alike and plain. Otherwise `None`."""
+    table.need(name)
+    with suppress(OverflowError, TypeError, UnicodeEncodeError, pa.ArrowException):
+        if table.kind != "list" and "object" not in str((column := table.native[name]).dtype).lower():
+            return pa.array(column) if table.kind == "pandas" else column.to_arrow()
+        values = table.column(name)
+        if set(map(type, values)) - {type(None)} in ({str}, {int}, {float}, {bool}):
+            return pa.array(values)
+    return None
 
 
 def jsonable(value: Any) -> Any:

@@ -14,10 +14,11 @@ import openpyxl
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.utils.escape import unescape
 
+from evalkit.core.cells import encodable
 from evalkit.core.errors import InputError, choices
 from evalkit.core.frames import Table
 from evalkit.datasets.files.cells import flat
-from evalkit.datasets.files.grid import Line, columns_of, is_filled, table_lines, width
+from evalkit.datasets.files.grid import Line, header_of, is_filled, locate, text_table, width
 
 _MOST_ROWS, _MOST_CHARACTERS = 1_048_575, 32_767  # Excel's own limits
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
@@ -47,7 +48,15 @@ def read_excel(path: Path, sheet: str | None, header: int | None) -> dict[str, S
     filled = [(number, list(map(_value, row))) for number, row in enumerate(rows, 1) if _count(row)]
     size = max((width(cells) for _, cells in filled), default=0)
     lines: list[Line] = [(number, cells[:size] + [None] * (size - len(cells))) for number, cells in filled]
-    return columns_of(table_lines(lines, header))
+    first = header_of(lines, header)
+    lines = [line for line in lines if line[0] > first[0]]
+    kept, positions = locate(_texts(first), text_table(map(_texts, lines), first), [number for number, _ in lines])
+    values = [lines[row][1] for row in kept.tolist()]
+    return {name: [cells[at] for cells in values] for name, at in positions.items()}
+
+
+def _texts(line: Line) -> Line:
+    return line[0], ["" if cell is None else encodable(str(cell)) for cell in line[1]]
 
 
 def _count(row: Sequence[Any]) -> int:

@@ -5,17 +5,21 @@ from __future__ import annotations
 import re
 import warnings
 from collections import Counter
-from collections.abc import Sequence
-from itertools import zip_longest
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from statistics import median_high
 from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from evalkit.core.errors import EvalkitWarning, InputError
 
 SAMPLE = 100  # rows that settle the layout
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 
-Line = tuple[int, Sequence[Any]]  # a row that is not empty, and its number in the file
+Line = tuple[int, Sequence[Any]]  # a row's number in the file, and its cells
 
 
 def is_filled(cell: Any) -> bool:
@@ -24,19 +28,24 @@ def is_filled(cell: Any) -> bool:
 
 def width(cells: Sequence[Any]) -> int:
     """The number of cells up to the last that holds something."""
-    return max((count for count, cell in enumerate(cells, 1) if is_filled(cell)), default=0)
+    return next((count for count in range(len(cells), 0, -1) if is_filled(cells[count - 1])), 0)
+
+
+def filled(lines: Iterable[Line]) -> Iterator[Line]:
+    return (line for line in lines if width(line[1]))
 
 
 def find_header(lines: Sequence[Line]) -> int:
-    """The header's position in `lines`.
+    """The header's position in `lines`, of which none is empty.
 
     It is the first line, unless that is a title: a lone cell or a sentence above a wider table, or one of a few
     short lines that an empty row sets apart from it.
     """
-    counts = [sum(map(is_filled, cells)) for _, cells in lines[:SAMPLE]]
     widths = [width(cells) for _, cells in lines[:SAMPLE]]
-    for at in range(1, min(len(counts), 20)):
-        is_wider = counts[at] > max(counts[:at]) and widths[at] > max(widths[:at]) and widths[at] >= median_high(widths)
+    for at in range(1, min(len(lines), 20)):
+        is_wider = widths[at] > max(widths[:at]) and widths[at] >= median_high(widths)
+        counts = [sum(map(is_filled, cells)) for _, cells in lines[: at + 1]] if is_wider else []
+        is_wider = is_wider and counts[at] > max(counts[:at])
         is_apart = lines[at][0] > lines[at - 1][0] + 1
         is_title = at == 1 and is_sentence(lines[0][1], lines[1][1])
         if (is_wider and (is_apart or is_title or max(counts[:at]) == 1)) or (is_apart and is_title):
@@ -58,22 +67,21 @@ def is_spaced(cell: Any) -> bool:
     return isinstance(cell, str) and cell.startswith(" ")
 
 
-def table_lines(lines: Sequence[Line], header: int | None) -> Sequence[Line]:
-    """The header and the rows of data. `header` is a row's number, or `None` to find it."""
-    numbers = [number for number, _ in lines]
-    if not lines:
-        raise InputError("It is empty. Export it again.")
-    if header is not None and header not in numbers:
+def header_of(lines: Iterable[Line], header: int | None) -> Line:
+    """The row of the column names. `header` is its number, or `None` to find it."""
+    if header is not None:
+        if found := next((line for line in filled(lines) if line[0] == header), None):
+            return found
         raise InputError(f"header={header!r} names no row with anything in it. Rows count from 1.")
-    lines = lines[find_header(lines) if header is None else numbers.index(header) :]
-    if header is None and len(lines) > 2 and _may_be_above_header(*lines[:3]):
+    top = list(islice(filled(lines), SAMPLE))
+    if not top:
+        raise InputError("It is empty. Export it again.")
+    top = top[find_header(top) :]
+    if len(top) > 2 and _may_be_above_header(*top[:3]):
         raise InputError(
-            f"The column names may be in row {lines[0][0]} or in row {lines[1][0]}. Pass that number as header=."
+            f"The column names may be in row {top[0][0]} or in row {top[1][0]}. Pass that number as header=."
         )
-    if len(lines) > 2 and _is_total(lines[-1][1], lines[-2][1]):
-        warnings.warn(f"Row {lines[-1][0]} holds totals, so it was left out.", EvalkitWarning, stacklevel=4)
-        return lines[:-1]
-    return lines
+    return top[0]
 
 
 def _may_be_above_header(first: Line, second: Line, third: Line) -> bool:
@@ -94,25 +102,55 @@ def _is_total(last: Sequence[Any], before: Sequence[Any]) -> bool:
     return bool(_TOTAL.fullmatch(word)) and is_numbers and len(rest) + 1 < sum(map(is_filled, before))
 
 
-def columns_of(lines: Sequence[Line], remedy: str = "") -> dict[str, Sequence[Any]]:
-    """The cells under each name of the first line. A header that is repeated further down is skipped."""
-    (number, header), body = lines[0], lines[1:]
-    for later, cells in body:
-        if len(cells) > len(header) and width(cells) > len(header):
+def text_table(lines: Iterable[Line], header: Line, remedy: str = "") -> pa.Table:
+    """Rows of text, padded or cut to the header's width. An empty cell is null."""
+    size, rows = len(header[1]), []
+    for number, cells in lines:
+        if len(cells) > size and number > header[0] and width(cells) > size:
             raise InputError(
-                f"Row {later} has {width(cells)} cells, but the header in row {number} has {len(header)}. "
+                f"Row {number} has {width(cells)} cells, but the header in row {header[0]} has {size}. "
                 f"{remedy}If another row is the header, pass its number as header=."
             )
-    rows = [cells for _, cells in body if cells != header or len(header) == 1]
+        rows.append(cells if len(cells) == size else [*cells[:size], *[""] * (size - len(cells))])
+    texts = pa.array([cell or None for cells in rows for cell in cells], pa.large_string())
+    return pa.table({str(at): texts.take(np.arange(at, len(texts), size)) for at in range(size)})
+
+
+def locate(header: Line, below: pa.Table, numbers: Sequence[int]) -> tuple[Any, dict[str, int]]:
+    """The positions of the data's rows in the `text_table` below the header, and of each named column.
+
+    Empty rows, a repeated header, a last row of totals and empty columns with no name are left out.
+    """
+    is_data = ~_rows_where(below, lambda at, cells: _are_blank(cells))
+    last = np.flatnonzero(is_data)[:-3:-1].tolist()
+    if len(last) == 2 and _is_total(*([column[row].as_py() for column in below.columns] for row in last)):
+        warnings.warn(f"Row {numbers[last[0]]} holds totals, so it was left out.", EvalkitWarning, stacklevel=4)
+        is_data[last[0]] = False
+    if width(names := header[1]) > 1:
+        is_data &= ~_rows_where(below, lambda at, cells: pc.equal(cells, names[at]).fill_null(not names[at]))
     named = [
-        (str(name).strip() if is_filled(name) else f"column_{position}", cells)
-        for position, (name, *cells) in enumerate(zip_longest(header, *rows), 1)
-        if is_filled(name) or any(map(is_filled, cells))
+        (name.strip() or f"column_{at + 1}", at)
+        for at, name in enumerate(names)
+        if name.strip() or not _are_blank(below[at]).to_numpy()[is_data].all()
     ]
     name, count = Counter(name for name, _ in named).most_common(1)[0]
     if count > 1:
         raise InputError(
-            f"The header in row {number} has {count} columns named {name!r}. Rename them, "
+            f"The header in row {header[0]} has {count} columns named {name!r}. Rename them, "
             "or if another row is the header, pass its number as header=."
         )
-    return dict(named)
+    return np.flatnonzero(is_data), dict(named)
+
+
+def _are_blank(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.utf8_is_space(cells).fill_null(True)
+
+
+def _rows_where(table: pa.Table, test: Callable[[int, pa.ChunkedArray], pa.ChunkedArray]) -> Any:
+    """Which rows pass in every column. The first column usually rules out all but a few."""
+    passed = np.ones(len(table), dtype=bool)
+    for at, cells in enumerate(table.columns):
+        if not passed.any():
+            break
+        passed[passed] = test(at, cells.filter(passed) if at else cells).to_numpy()
+    return passed

@@ -3,44 +3,69 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from evalkit.core.errors import InputError
 
 # No leading zero or plus sign, and no more digits than the type holds: those are codes and phone numbers.
-_WHOLE = re.compile(r"\s*-?(0|[1-9][0-9]{0,17})\s*")
-_DECIMAL = re.compile(r"\s*-?((0|[1-9][0-9]{0,14})(\.[0-9]+([eE][-+]?[0-9]+)?|[eE][-+][0-9]+)?|\.[0-9]+|inf)\s*")
-_COMMA_DECIMAL = re.compile(r"\s*-?[0-9]+([.\s][0-9]{3})*(,[0-9]+)?\s*")
-_GROUPED = re.compile(r"\s*-?[1-9][0-9]{0,2}[.,][0-9]{3}\s*")  # thousands, or three decimals
+_WHOLE = r"-?(0|[1-9][0-9]{0,17})"
+_DECIMAL = r"-?((0|[1-9][0-9]{0,14})(\.[0-9]+([eE][-+]?[0-9]+)?|[eE][-+][0-9]+)?|\.[0-9]+|inf)"
+_COMMA_DECIMAL = r"-?[0-9]+(([.\s]|\xc2\xa0|\xe2\x80[\x80-\x8a\xaf])[0-9]{3})*(,[0-9]+)?"  # with UTF-8's spaces
+_GROUPED = r"-?[1-9][0-9]{0,2}[.,][0-9]{3}"  # thousands, or three decimals
+_NUMBER_LIKE = re.compile(r"[-+.,0-9eEinf\s]*")
 
 
-def read_numbers(columns: Mapping[str, Sequence[str | None]], separator: str) -> dict[str, list[float | None]]:
+def read_numbers(columns: Mapping[str, pa.ChunkedArray], separator: str) -> dict[str, pa.Array]:
     """The columns in which every cell is plainly a number, converted."""
-    filled = {name: [cell for cell in cells if cell and not cell.isspace()] for name, cells in columns.items()}
-    has_decimal_comma = separator != "," and any(map(_has_decimal_comma, filled.values()))
-    mark = "," if has_decimal_comma else "."
+    likely = {name: cells for name, cells in columns.items() if _may_be_numbers(cells)}
+    has_decimal_comma = separator != "," and any(_has_decimal_comma(_trimmed(cells)) for cells in likely.values())
     numbers = {}
-    for name, cells in filled.items():
-        is_whole = all(map(_WHOLE.fullmatch, cells))
-        if not cells or not (is_whole or _are_decimals(cells, mark)):
+    for name, typed in likely.items():
+        cells = _trimmed(typed)
+        dotted = pc.replace_substring(cells, ",", ".") if has_decimal_comma else cells
+        joined = _joined(dotted)
+        kind = pa.int64() if _are(joined, _WHOLE) else pa.float64() if _are(joined, _DECIMAL) else None
+        if kind is None or cells.null_count == len(cells):
             continue
-        dotted = [cell for cell in cells if "." in cell]
         # Spreadsheets separate by semicolons where the dot groups thousands.
-        if dotted and (has_decimal_comma or separator == ";") and all(map(_GROUPED.fullmatch, dotted)):
+        found = _holding(cells, ".") if has_decimal_comma or separator == ";" else cells[:0]
+        if len(found) and _are(_joined(found), _GROUPED):
             raise InputError(
-                f"In the column {name!r}, the dot in {dotted[0]!r} may mark decimals or thousands. "
+                f"In the column {name!r}, the dot in {found[0].as_py()!r} may mark decimals or thousands. "
                 f"Pass text=[{name!r}] and convert it yourself, or save the file with commas between cells."
             )
-        convert = int if is_whole else float
-        numbers[name] = [convert(cell.replace(",", ".")) if cell and cell.strip() else None for cell in columns[name]]
+        numbers[name] = dotted.cast(kind)
     return numbers
 
 
-def _are_decimals(cells: Sequence[str], mark: str) -> bool:
-    return all(_DECIMAL.fullmatch(cell.replace(mark, ".")) for cell in cells)
+def _may_be_numbers(cells: pa.ChunkedArray) -> bool:
+    """A quick look, which spares most columns of text the rest."""
+    return all(_NUMBER_LIKE.fullmatch(cell or "") for cell in cells[:8].to_pylist())
 
 
-def _has_decimal_comma(cells: Sequence[str]) -> bool:
-    return all(map(_COMMA_DECIMAL.fullmatch, cells)) and any(
-        "," in cell and not _GROUPED.fullmatch(cell) for cell in cells
-    )
+def _trimmed(cells: pa.ChunkedArray) -> pa.Array:
+    """With no space around a cell, and null where that leaves nothing."""
+    trimmed = pc.utf8_trim_whitespace(cells.combine_chunks())
+    lengths = pc.binary_length(trimmed)
+    return trimmed if pc.min(lengths).as_py() else pc.if_else(pc.equal(lengths, 0), None, trimmed)
+
+
+def _joined(cells: pa.Array) -> pa.Array:
+    """The cells that are not null as one run of bytes, parted by one that UTF-8 never has: one search does for all."""
+    values = cells.drop_null().view(pa.large_binary())
+    return pc.binary_join(pa.LargeListArray.from_arrays([0, len(values)], values), pa.scalar(b"\xff", values.type))
+
+
+def _are(joined: pa.Array, pattern: str) -> bool:
+    return bool(pc.match_substring_regex(joined, rf"^({pattern}(\xff{pattern})*)?$")[0].as_py())
+
+
+def _holding(cells: pa.Array, mark: str) -> pa.Array:
+    return cells.filter(pc.match_substring(cells, mark))
+
+
+def _has_decimal_comma(cells: pa.Array) -> bool:
+    return not _are(_joined(_holding(cells, ",")), _GROUPED) and _are(_joined(cells), _COMMA_DECIMAL)

@@ -2,33 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evalkit.core.frames import Table
+from evalkit.datasets.files.cells import typed_column
 from evalkit.store.values import decode, encode
 
 _ENCODED = {b"evalkit": b"values-1"}  # marks a column of text in the form of `store.values`
 
 
-def read_parquet(path: Path) -> dict[str, Sequence[Any] | pd.Series[Any]]:
+def read_parquet(path: Path) -> dict[str, list[Any] | pa.ChunkedArray]:
     table = pq.read_table(path)
-    fields = (field for field in table.schema if not field.name.startswith("__index_level_"))
-    return {field.name: _values(field, table[field.name]) for field in fields}
-
-
-def _values(field: Any, column: Any) -> Any:
-    if field.metadata == _ENCODED:
-        return list(map(decode, column.to_pylist()))
-    # pandas would turn lists into arrays, and whole numbers beside a null into floats.
-    is_exact = pa.types.is_integer(field.type) or pa.types.is_boolean(field.type) or pa.types.is_nested(field.type)
-    return column.to_pylist() if is_exact else column.to_pandas()
+    return {
+        field.name: list(map(decode, column.to_pylist())) if field.metadata == _ENCODED else column
+        for field, column in zip(table.schema, table.columns, strict=True)
+        if not field.name.startswith("__index_level_")
+    }
 
 
 def write_parquet(table: Table, path: Path) -> None:
@@ -43,10 +37,8 @@ def write_parquet(table: Table, path: Path) -> None:
 
 def _array(table: Table, name: Any) -> Any:
     """A column in one of Parquet's types, or `None` if none holds its values unchanged."""
-    table.need(name)
-    column = None if table.kind == "list" else table.native[name]
-    if column is not None and "object" not in str(column.dtype).lower():
-        return pa.array(column) if table.kind == "pandas" else column.to_arrow()
+    if (array := typed_column(table, name)) is not None:
+        return array
     values = table.column(name)
     with suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
         array = pa.array(values)

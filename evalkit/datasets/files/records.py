@@ -11,6 +11,7 @@ from typing import Any
 from evalkit.core.errors import InputError
 from evalkit.core.frames import Table
 from evalkit.datasets.files.cells import jsonable
+from evalkit.store.values import TAG, encode
 
 _MOST_CELLS = 200_000_000
 _NEXT = re.compile(r"\S")
@@ -71,9 +72,11 @@ def _rows(document: Any) -> list[Any]:
 
 
 def write_json(table: Table, path: Path, *, one_row_a_line: bool) -> None:
-    lines = (
-        json.dumps({str(name): jsonable(value) for name, value in row.items()}, ensure_ascii=False)
-        for row in table.rows()
-    )
+    lines = map(_line, table.rows())
     with path.open("w", encoding="utf-8", newline="") as file:
         file.writelines((f"{line}\n" for line in lines) if one_row_a_line else ["[\n", ",\n".join(lines), "\n]\n"])
+
+
+def _line(row: dict[Any, Any]) -> str:
+    text = encode(row)
+    return json.dumps(jsonable(row), ensure_ascii=False, separators=(",", ":")) if TAG in text else text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import gzip
 import os
 import shutil
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from evalkit.core.cells import plain
 from evalkit.core.errors import InputError, choices
@@ -72,15 +74,30 @@ def read_table(
             _check_size(unpacked_size(file))
             columns = read_excel(file, sheet, header)
         elif suffix in _SEPARATORS:
-            columns = read_delimited(read_text(file, encoding), _SEPARATORS[suffix], separator, header, text)
+            columns = read_delimited(_read_utf8(file, encoding), _SEPARATORS[suffix], separator, header, text)
         else:
             columns = read_json(read_text(file, encoding), one_row_a_line=suffix != ".json")
         for name in text:
             if name not in columns:
                 raise InputError(f"There is no column {name!r} to read as text. {choices(name, columns)}")
-            columns[name] = [None if plain(cell) is None else str(cell) for cell in columns[name]]
-    series = {name: cells if isinstance(cells, pd.Series) else series_of(cells) for name, cells in columns.items()}
-    return pd.DataFrame(series, copy=False)
+            if suffix not in _SEPARATORS:
+                cells = columns[name] if isinstance(columns[name], list) else _series(columns[name])
+                columns[name] = [None if plain(cell) is None else str(cell) for cell in cells]
+    return pd.DataFrame({name: _series(cells) for name, cells in columns.items()}, copy=False)
+
+
+def _series(column: list[Any] | pa.Array | pa.ChunkedArray) -> pd.Series[Any]:
+    if isinstance(column, list):
+        return series_of(column)
+    # pandas would turn lists into arrays, and whole numbers beside a null into floats.
+    if pa.types.is_nested(column.type) or column.type == pa.uint64():
+        return series_of(column.to_pylist())
+    if pa.types.is_integer(column.type):
+        column = column.cast(pa.int64())
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+    is_nullable = column.null_count and column.type in nullable
+    series: pd.Series[Any] = column.to_pandas(types_mapper=nullable.get if is_nullable else None)
+    return series.copy()  # Arrow's memory is read-only
 
 
 def read_trec(path: str | os.PathLike[str]) -> pd.DataFrame:
@@ -129,11 +146,22 @@ def _suffix(name: str, known: list[str]) -> str:
 
 def read_text(file: Path, encoding: str) -> str:
     """The text of a file, gzipped or not, up to `MAX_BYTES`."""
+    return _read_bytes(file).decode(encoding)
+
+
+def _read_utf8(file: Path, encoding: str) -> bytes:
+    """As `read_text`, in UTF-8. A file that should be so already is checked as it is parsed."""
+    if encoding == "utf-8-sig":
+        return _read_bytes(file).removeprefix(codecs.BOM_UTF8)
+    return read_text(file, encoding).encode()
+
+
+def _read_bytes(file: Path) -> bytes:
     with gzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
         _check_size(file.stat().st_size)
         content = stream.read(MAX_BYTES + 1)
     _check_size(len(content))
-    return content.decode(encoding)
+    return content
 
 
 def _check_size(size: int) -> None:
@@ -146,8 +174,9 @@ def _explained(verb: str, file: Path) -> Iterator[None]:
     try:
         yield
     except UnicodeDecodeError as error:
+        near = error.object[max(error.start - 20, 0) : error.end + 20].decode(errors="replace")
         raise InputError(
-            f"Cannot read {file}: byte {error.start} is not {error.encoding}. "
+            f"Cannot read {file}: {near!r} is not {error.encoding}. "
             'Save it as UTF-8, or pass its encoding, such as encoding="cp1252" or "utf-16".'
         ) from error
     except InputError as error:
