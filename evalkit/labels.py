@@ -5,20 +5,26 @@ from __future__ import annotations
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import combinations, takewhile
+from itertools import chain, combinations, takewhile
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+import orjson
+
+from evalkit.core.cells import counted, plain
 from evalkit.core.errors import InputError, choices
 from evalkit.core.frames import Table
 from evalkit.core.output import frame_like
 from evalkit.core.pairing import paired
-from evalkit.datasets.ids import identities
+from evalkit.datasets.ids import digest
 from evalkit.stats import Agreement, agreement
 from evalkit.stats.inputs import aligned, warn
 from evalkit.store.labels import Label, LabelSet, label_set
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_CONSTANTS = {cell: digest({"cell": cell}) for cell in (None, False, True)}
 
 
 def load_labels(name: str, data: Any, *, random_only: bool = True, labeller: str | None = None) -> Any:
@@ -44,12 +50,13 @@ def load_labels(name: str, data: Any, *, random_only: bool = True, labeller: str
         by_row[label.row_id].append(label)
     given = {row: by_row[row] for row in ids if row in by_row}
     if by_row and not given:
-        warn(f"None of the {len(by_row):,} rows labelled in {name!r} is in this data, by {list(stored.columns)}.")
+        warn(f"This data has no row of the {len(by_row):,} labelled in {name!r}, by {list(stored.columns)}.")
     kept = _random_sample(ids, given) if random_only else given
     if left_out := sum(any(one.label for one in given[row]) for row in given.keys() - kept.keys()):
         warn(
-            f"{left_out:,} labelled rows are left out, because they are not a random sample of this data and would "
-            "bias a rate. Label on in random order over this whole frame, or pass random_only=False to get them all."
+            f"{counted(left_out, 'labelled row')} {'is' if left_out == 1 else 'are'} left out, because labels that are "
+            "not a random sample of this data would bias a rate. "
+            "Label on in random order over this whole frame, or pass random_only=False to get them all."
         )
     rows = [_consensus(kept[row]) if row in kept else (None,) * 4 for row in ids]
     label_, note, count, disputed = zip(*rows, strict=True) if rows else [()] * 4
@@ -111,10 +118,10 @@ def row_ids(table: Table, columns: Sequence[Any]) -> list[str]:
     """
     for name in columns:
         table.need(name, "This set of labels")
-    cells = [_texts(table.column(name)) for name in sorted(columns, key=str)]
+    chunks = table.chunks(sorted(columns, key=str))
     ids: dict[str, None] = {}
     repeats: Counter[str] = Counter()
-    for row in zip(*cells, strict=True):
+    for row in chain.from_iterable(zip(*map(_texts, chunk), strict=True) for chunk in chunks):
         key = _digest("\x1f".join(row))
         if key in ids:  # a repeat takes its own place in the order, or repeated rows would be oversampled
             repeats[key] += 1
@@ -124,21 +131,31 @@ def row_ids(table: Table, columns: Sequence[Any]) -> list[str]:
 
 
 def _texts(cells: list[Any]) -> list[str]:
+    """`_text` of each cell."""
+    kinds = set(map(type, cells))
+    if kinds == {str}:
+        return cells
+    if not kinds <= {float, type(None)}:
+        return list(map(_text, cells))
+    # orjson spells a float as Python does, many times faster, unless it is whole, tiny or not finite.
+    numbers = np.array(cells, dtype=float)
+    texts = ("\x1c" + orjson.dumps(cells)[1:-1].decode().replace(",", ",\x1c")).split(",")
+    for position in np.flatnonzero((numbers == np.floor(numbers)) | ~(abs(numbers) >= 1e-4)).tolist():
+        texts[position] = _text(cells[position])
+    return texts
+
+
+def _text(cell: Any) -> str:
     """Text and numbers as they are, lists of texts joined, and the rest as a digest that frame libraries agree on."""
-    others = [position for position, cell in enumerate(cells) if type(cell) is not str]
-    rest = []
-    for position in others:
-        cell = cells[position]
-        if type(cell) in (int, float):
-            cells[position] = f"\x1c{int(cell) if cell % 1 == 0 else cell}"
-        elif type(cell) is list and all(type(item) is str for item in cell):
-            cells[position] = "\x1e".join(cell)
-        else:
-            rest.append(position)
-    digests = identities(Table([{"cell": cells[position]} for position in rest]), None)
-    for position, digest in zip(rest, digests, strict=True):
-        cells[position] = digest
-    return cells
+    if type(cell) is str:
+        return cell
+    if type(cell) in (int, float):
+        return f"\x1c{int(cell) if cell % 1 == 0 else cell}"
+    if cell is None or type(cell) is bool:
+        return _CONSTANTS[cell]
+    if type(cell) is list and all(type(item) is str for item in cell):
+        return "\x1e".join(cell)
+    return digest({"cell": plain(cell)})
 
 
 def _digest(text: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
@@ -18,6 +18,14 @@ def table_of(data: Any) -> Table:
         levels = [name for name in data.index.names if name is not None and name not in data.columns]
         data = data.reset_index(levels) if levels else data
     return Table(data)
+
+
+def present_cells(table: Table, names: Sequence[Any]) -> Iterator[dict[Any, Any]]:
+    """Each row's cells in these columns, without those that are null."""
+    if not names:
+        return table.rows(names)
+    rows = (row for chunk in table.chunks(names) for row in zip(*chunk, strict=True))
+    return ({name: cell for name, cell in zip(names, row, strict=True) if cell is not None} for row in rows)
 
 
 def frame_of(rows: Sequence[Mapping[Any, Any]], columns: Sequence[Any] | None = None) -> pd.DataFrame:

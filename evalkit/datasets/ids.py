@@ -42,7 +42,15 @@ def identities(table: Table, columns: Sequence[Any] | None) -> list[str]:
     names = [name for name in table.columns if name not in RESERVED] if columns is None else columns
     for name in names:
         table.need(name, "An example's id")
-    return [known or _digest(row) for known, row in zip(ids, table.rows(sorted(names, key=str)), strict=True)]
+    if not names:
+        return [known or digest({}) for known in ids]
+    names = sorted(names, key=str)
+    keys = list(map(str, names))
+    rows = (row for chunk in table.chunks(names) for row in zip(*map(_canonical_column, chunk), strict=True))
+    return [
+        known or _hashed({key: cell for key, cell in zip(keys, row, strict=True) if cell is not None})
+        for known, row in zip(ids, rows, strict=True)
+    ]
 
 
 def numbered(ids: Sequence[str]) -> list[str]:
@@ -59,9 +67,21 @@ def numbered(ids: Sequence[str]) -> list[str]:
     return result
 
 
-def _digest(row: Mapping[Any, Any]) -> str:
+def digest(row: Mapping[Any, Any]) -> str:
+    """The id of one row, with its cells in the order of their names."""
+    return _hashed(_present(row.items()))
+
+
+def _hashed(cells: dict[str, Any]) -> str:
     # Stored experiments and datasets are paired by this digest, so it must never change.
-    return hashlib.sha256(encode(_present(row.items())).encode()).hexdigest()[:16]
+    return hashlib.sha256(encode(cells).encode()).hexdigest()[:16]
+
+
+def _canonical_column(cells: list[Any]) -> list[Any]:
+    kinds = set(map(type, cells))
+    if kinds <= {str, int, bool, type(None)} or (kinds == {float} and not any(map(float.is_integer, cells))):
+        return cells
+    return list(map(_canonical, cells))
 
 
 def _present(items: Iterable[tuple[Any, Any]], decoded: bool = False) -> dict[str, Any]:
@@ -73,6 +93,8 @@ def _canonical(value: Any, decoded: bool = False) -> Any:
     if type(value) is float:
         return None if value != value else int(value) if value.is_integer() else value
     if value is None or type(value) in (str, int, bool):
+        return value
+    if type(value) is list and all(type(item) is str for item in value):
         return value
     if not decoded:
         return _canonical(decode(encode(value)), True)

@@ -13,8 +13,8 @@ import pandas as pd
 from pydantic import BaseModel
 
 from evalkit.api import llm_generate
-from evalkit.core.cells import as_text
-from evalkit.core.errors import EvalkitWarning, InputError, RunStopped
+from evalkit.core.cells import as_text, counted
+from evalkit.core.errors import EvalkitWarning, RunStopped, check_count
 from evalkit.core.template import Template
 from evalkit.datasets.columns import table_of
 from evalkit.datasets.ids import example_ids
@@ -89,8 +89,7 @@ def generate_questions(
     Raises:
         RunStopped: As in `llm_generate`. Its `.partial` holds the questions so far.
     """
-    if not isinstance(per_document, int) or per_document < 1:
-        raise InputError(f"per_document must be a whole number from 1 up, not {per_document!r}.")
+    check_count("per_document", per_document)
     if isinstance(documents, pd.Series):
         documents = documents.to_frame(text)
     elif isinstance(documents, list | tuple) and all(isinstance(each, str | None) for each in documents):
@@ -117,8 +116,9 @@ def generate_questions(
     if barren := len(set(ids) - set(frame["doc_id"])):
         errors, first = len(frame.attrs["errors"]), "".join(f" ({error})" for _, error in frame.attrs["errors"][:1])
         warnings.warn(
-            f"{barren} of {len(set(ids))} documents gave no question. Failed calls: {errors}{first}. Dropped: "
-            f"{frame.attrs['unquoted']} without a true quote, {frame.attrs['duplicates']} as duplicates. See .attrs.",
+            f"{barren} of {counted(len(set(ids)), 'document')} gave no question. Failed calls: {errors}{first}. "
+            f"Dropped: {frame.attrs['unquoted']} without a true quote, {frame.attrs['duplicates']} as repeated. "
+            "See .attrs.",
             EvalkitWarning,
             stacklevel=2,
         )

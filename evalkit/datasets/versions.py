@@ -18,7 +18,7 @@ import pandas as pd
 from evalkit.core.cells import as_text
 from evalkit.core.errors import InputError, choices
 from evalkit.core.frames import Table
-from evalkit.datasets.columns import frame_of, table_of
+from evalkit.datasets.columns import frame_of, present_cells, table_of
 from evalkit.datasets.ids import RESERVED, identities, numbered
 from evalkit.store.datasets import DatasetStore, Example, Version
 from evalkit.store.values import decode, encode
@@ -102,7 +102,8 @@ def load_dataset(name: str, version: int | None = None, *, split: str | None = N
             known = dict.fromkeys(each.name for each in store.versions())
             raise InputError(f"There is no dataset {name!r}. {choices(name, known)}")
         if version is not None and version not in range(1, latest.version + 1):
-            raise InputError(f"The dataset {name!r} has versions 1 to {latest.version}, not {version!r}.")
+            has = f"versions 1 to {latest.version}" if latest.version > 1 else "only version 1"
+            raise InputError(f"The dataset {name!r} has {has}, not {version!r}.")
         found = (version and store.version(name, int(version))) or latest
         if split is None:
             return _dataset(store, found, None, found.size)
@@ -147,11 +148,12 @@ def _write(
         old = draft.current(None if replace else ids)
         positions = itertools.count(latest.size if latest and not replace else 0)
         new = {}
-        for example_id, row in zip(ids, table.rows(), strict=True):
+        splits = table.column("split") if "split" in table.columns else [None] * len(ids)
+        rows = present_cells(table, [column for column in table.columns if column not in RESERVED])
+        for example_id, own_split, row in zip(ids, splits, rows, strict=True):
             before = None if replace else old.get(example_id)
-            cells = decode(before.cells) if before else {}
-            cells |= {column: value for column, value in row.items() if value is not None and column not in RESERVED}
-            given = as_text(row["split"]) if row.get("split") is not None else before.split if before else None
+            cells = decode(before.cells) | row if before else row
+            given = as_text(own_split) if own_split is not None else before.split if before else None
             part = split if isinstance(split, str) else given or (_draw(example_id, split) if split else None)
             new[example_id] = Example(example_id, before.position if before else next(positions), part, encode(cells))
         columns = dict.fromkeys([*RESERVED, *(latest.columns if latest and not replace else ()), *table.columns])

@@ -10,7 +10,9 @@ from zoneinfo import ZoneInfo
 import pandas as pd
 import pytest
 
+from evalkit.core.frames import Table
 from evalkit.datasets import add_examples, example_ids, load_dataset, save_dataset
+from evalkit.labels import row_ids
 
 
 @pytest.fixture(autouse=True)
@@ -38,3 +40,20 @@ def test_every_kind_of_value_is_read():
         *(timedelta(1, 2, 3), Decimal("1.10"), UUID(int=5), b"\xff"),
     ]
     assert example_ids(frame[["values"]]) == list(frame["example_id"])
+
+
+def test_ids_of_numbers_are_those_that_were_stored(make_frame):
+    ids = {
+        0.1: ("2b018c1708c1cc2f", "253a415f323634f0a681"),
+        -1 / 3: ("8322f0093ef8e427", "f4efe987afeac948188a"),
+        1e-4: ("dabf62dd3991a10b", "b9dfe29502033602741a"),
+        9.9e-5: ("aceebb0266bd6a3e", "c58766d31a1ea3115a5c"),
+        1e-7: ("43c8e92bd5552bd4", "2ee0db72f8b8443f24ad"),
+        2.0: ("5e2b030a4a0f1582", "361a93123800126fecef"),
+        1e15 + 0.5: ("e3d52564c6b7ee9d", "a1b63a316d911dc238c3"),
+        1e22: ("52dfd21e414d49fe", "40175aaf87cffc7ee7dd"),
+        float("inf"): ("b6cfe80dd90b3982", "bff7d5960732caba5984"),
+        None: ("44136fa355b3678a", "82903115dd5ab60995c6"),
+    }
+    frame = make_frame({"x": list(ids)})
+    assert list(zip(example_ids(frame), row_ids(Table(frame), ["x"]), strict=True)) == list(ids.values())

@@ -102,7 +102,7 @@ def test_writers_at_once_lose_nothing():
     ("call", "message"),
     [
         (lambda: load_dataset("capitols"), "Did you mean 'capitals'"),
-        (lambda: load_dataset("capitals", 2), "versions 1 to 1"),
+        (lambda: load_dataset("capitals", 2), "only version 1"),
         (lambda: load_dataset("capitals", split="tset"), "Did you mean 'test'"),
         (lambda: save_dataset("capitals", [{"input": 1}]), "data comes first"),
         (lambda: save_dataset([{"input": 1}], "capitals", split={"dev": 20, "test": 80}), "sum to 1"),

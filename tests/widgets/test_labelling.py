@@ -67,7 +67,7 @@ def test_labels_follow_content_through_order_library_and_new_columns():
     other = pl.from_pandas(data.assign(extra="new")).with_columns(pl.col("n").cast(pl.Int64)).reverse()
     assert labelled(ek.load_labels("quality", other)) == sorted(11 - n for n in seen)
     assert labelled(ek.load_labels("quality", other.to_pandas())) == sorted(11 - n for n in seen)
-    with pytest.warns(ek.EvalkitWarning, match="None of the 4 rows"):
+    with pytest.warns(ek.EvalkitWarning, match="no row of the 4 labelled"):
         assert not labelled(ek.load_labels("quality", data.assign(output=data["output"] + " Reworded.")))
 
 
