@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 
-from evalkit.core.cells import is_number
+from evalkit.core.cells import counted, is_number
 from evalkit.core.errors import InputError, choices
 from evalkit.experiments.comparison import Comparison, compare
 from evalkit.experiments.experiment import Experiment, as_experiment
@@ -62,7 +62,7 @@ def comparison_problems(comparison: Comparison, max_unjudged: float) -> Iterator
         if verdict == "worse":
             yield f"{one.metric} is worse in {one.experiment} than in {comparison.baseline}: {one.difference}."
         if one.kind != "measure" and one.unjudged / rows > max_unjudged:
-            yield f"{one.metric} could not be compared on {one.unjudged:,} of the {rows:,} rows of {one.experiment}."
+            yield f"{one.metric} could not be compared on {one.unjudged:,} of the {counted(rows)} of {one.experiment}."
     scored = {one.experiment for one in comparison.contrasts if one.kind == "score" and one.difference.n}
     for label in list(comparison.experiments)[1:]:
         if label not in scored:
@@ -77,10 +77,11 @@ def _missing_rows(experiment: Experiment, max_failed: float, max_unjudged: float
         metric = metric_of(experiment, name, evaluator)
         failed, unjudged[name] = failed | metric.failed, int(metric.unjudged.sum())
     if failed.sum() / rows > max_failed:
-        yield f"The task failed on {failed.sum():,} of {rows:,} rows, and max_failed is {max_failed:g}."
+        yield f"The task failed on {failed.sum():,} of {counted(rows)}, and max_failed is {max_failed:g}."
     name = max(unjudged, key=unjudged.__getitem__)
     if unjudged[name] / rows > max_unjudged:
-        yield f"{unjudged[name]:,} of {rows:,} rows are unjudged in {name}, and max_unjudged is {max_unjudged:g}."
+        share = f"{unjudged[name]:,} of {counted(rows)} {'is' if unjudged[name] == 1 else 'are'}"
+        yield f"{share} unjudged in {name}, and max_unjudged is {max_unjudged:g}."
 
 
 def _missed(experiment: Experiment, thresholds: Mapping[str, float], *, all_is_well: bool) -> Iterator[str]:

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Container, Mapping, Sequence
-from numbers import Integral
 from typing import Any
 
 from evalkit.core.cells import is_number
-from evalkit.core.errors import InputError
+from evalkit.core.errors import InputError, check_count
 from evalkit.core.frames import Binding, Columns, Table
+from evalkit.core.template import Template
 from evalkit.evaluators.base import Evaluator
 from evalkit.evaluators.evaluation import Evaluation
 from evalkit.evaluators.function import Evaluators, evaluator_list
 from evalkit.experiments.results import MEASURES
 from evalkit.experiments.runner import Calls, scored_row
-from evalkit.experiments.task import Task, from_function
+from evalkit.experiments.task import Task, from_function, from_prompt
 from evalkit.runtime.run import Run
 from evalkit.runtime.user_code import AT_ONCE
 from evalkit.store.experiments import Record
@@ -26,9 +26,8 @@ MOST_ROWS = 5_000_000
 def check_options(name: str, repetitions: int, concurrency: int | None, timeout: float | None, metadata: Any) -> None:
     if not (isinstance(name, str) and name.strip() and name.isprintable()):
         raise InputError(f'name must be a line of text, such as "baseline", not {name!r}.')
-    for option, count in (("repetitions", repetitions), ("concurrency", 1 if concurrency is None else concurrency)):
-        if not (isinstance(count, Integral) and count >= 1):
-            raise InputError(f"{option} must be a whole number, 1 or more, not {count!r}.")
+    check_count("repetitions", repetitions)
+    check_count("concurrency", 1 if concurrency is None else concurrency)
     if timeout is not None and not (is_number(timeout) and timeout > 0):
         raise InputError(f"timeout must be a number of seconds, or None for no limit, not {timeout!r}.")
     if metadata is not None and not isinstance(metadata, Mapping):
@@ -47,6 +46,7 @@ def examples_table(data: Any, repetitions: int) -> Table:
 def plan_calls(
     given: Any, table: Table, run: Run, columns: Columns | None, concurrency: int | None, timeout: float | None
 ) -> Calls:
+    given = from_prompt(given) if isinstance(given, Template | Evaluator) else given
     uses_run = isinstance(given, Task)
     at_once = int(concurrency or (0 if uses_run else AT_ONCE))
     task: Task = given if uses_run else from_function(given, at_once)
@@ -60,11 +60,14 @@ def plan_calls(
     present = {name: name for name in table.columns} | mapped
     optional = present if task.optional_inputs is None else [name for name in task.optional_inputs if name in present]
     sources = {name: present.get(name, name) for name in (*task.inputs, *optional)}
+    word = "variable" if uses_run else "parameter"
     for name, source in sources.items():
         if not callable(source):
-            remedy = f' Name its parameter after one, or pass columns={{"{name}": ...}}.'
+            remedy = f' Name its {word} after one, or pass columns={{"{name}": ...}}.'
             table.need(source, f"The task {task.name!r}", remedy)
     for template, model in task.asks:
+        if template:
+            template.check_braces([*table.columns, *mapped])
         run.check(template, model)
     return Calls(task, sources, at_once, timeout, uses_run)
 
@@ -94,23 +97,29 @@ def plan_scorers(
     return [(one, Binding(Table(shape), one.inputs, one.optional_inputs, columns)) for one in evaluators]
 
 
-def in_stored_order(
-    record: Record, settings: dict[str, Any], ids: list[str], rows: list[dict[str, Any]]
-) -> list[dict[str, Any]]:
-    """The rows for resuming `record`. Their order may have changed, and nothing else."""
-    names, by_id = record.settings["columns"], dict(zip(ids, rows, strict=True))
+def columns_read(scorers: Sequence[tuple[Evaluator, Binding]], names: Sequence[Any]) -> list[Any]:
+    """The data's columns that `scored_row` needs for these evaluators. The others are only stored."""
+    read = {name for _, binding in scorers for name in binding.reads}
+    return [name for name in names if not read.isdisjoint([name, f"data_{name}", f"task_{name}"])]
+
+
+def check_resumable(record: Record, settings: dict[str, Any], ids: list[str], table: Table) -> None:
+    """The order of the rows and columns may have changed, and nothing else."""
+    names = record.settings["columns"]
     if settings["repetitions"] != record.settings["repetitions"]:
         change = f"it has repetitions={record.settings['repetitions']}"
     elif settings["task_models"] != record.settings["task_models"]:
         change = f"its task used the models {record.settings['task_models']}"
+    elif settings["task_prompt"] != record.settings.get("task_prompt"):
+        change = "its task had another prompt"
     elif set(names) != set(settings["columns"]):
         change = f"its columns were {names}"
     else:
-        now = {(key, encode({name: row[name] for name in names})) for key, row in by_id.items()}
+        now = set(zip(ids, map(encode, table.rows(names)), strict=True))
         then = set(zip(record.example_ids, record.inputs, strict=True))
         if now == then:
-            return [by_id[key] for key in record.example_ids]
-        change = f"{len(then - now):,} of its examples are changed or gone, and {len(now - then):,} are new to it"
+            return
+        change = f"the data lacks or has changed {len(then - now):,} of its examples, and adds {len(now - then):,}"
     raise InputError(
         f"Cannot resume {record.name!r} version {record.version}: {change}. "
         "Pass what it began with, or leave resume= out to run a new version."

@@ -8,12 +8,22 @@ import uuid
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from evalkit.core.cells import counted
 from evalkit.core.errors import RunStopped
 from evalkit.core.frames import Columns
+from evalkit.core.template import Template
 from evalkit.datasets import Dataset, example_ids
+from evalkit.evaluators.base import Evaluator
 from evalkit.evaluators.function import Evaluators
 from evalkit.experiments.experiment import Experiment, as_experiment
-from evalkit.experiments.plan import check_options, examples_table, in_stored_order, plan_calls, plan_scorers
+from evalkit.experiments.plan import (
+    check_options,
+    check_resumable,
+    columns_read,
+    examples_table,
+    plan_calls,
+    plan_scorers,
+)
 from evalkit.experiments.runner import Runner
 from evalkit.experiments.scores import definition
 from evalkit.experiments.task import Task
@@ -28,7 +38,7 @@ from evalkit.tracing.masking import without_keys
 
 def run_experiment(
     data: Any,
-    task: Task | Callable[..., Any],
+    task: Task | Template | Evaluator | Callable[..., Any],
     evaluators: Evaluators = (),
     *,
     name: str,
@@ -49,20 +59,22 @@ def run_experiment(
 
     Args:
         data: A `Dataset`, a pandas or polars frame, or a list of dicts.
-        task: A function, sync or async, whose parameters name columns, or a `Task`. What it returns is `output`.
-            If it raises, that row alone fails, and counts against the app.
+        task: A function, sync or async, whose parameters name columns. What it returns is `output`. If it raises,
+            that row alone fails, and counts against the app. Or a prompt, as a `Template` or a `generator`, whose
+            reply is `output`. Or a `Task`.
         evaluators: As for `evaluate`. They read the data's columns, `output`, `seconds`, `tokens` and `cost_usd`.
         name: The experiment's name. Earlier versions are kept.
         repetitions: Calls for each example.
-        concurrency: Calls at once. By default 32 for a function, and all that the model allows for a `Task`.
+        concurrency: Calls at once. By default 32 for a function, and otherwise all that the model allows.
         timeout: Seconds for one call. A sync function cannot be stopped: its late output is ignored.
         resume: Go on with the newest version, if there is one: do the rows and scores that are missing or failed.
             The data and `repetitions` must be the same.
         metadata: Anything to keep with it, such as the prompt's version.
-        model: The model of the judges, and of a `Task`.
+        model: The model of the judges, and of a prompt or a `Task`.
         columns: Maps a variable of the task or of an evaluator to another column, or to a function of the row.
         cache: As for `evaluate`, for the judges' replies.
-        budget: A hard cap in dollars on the judges and a `Task`. A function's own calls are outside it.
+        budget: A hard cap in dollars on the judges and a prompt or a `Task`.
+            A function's own calls are outside it.
         progress: Show a progress bar.
 
     Raises:
@@ -81,14 +93,16 @@ def run_experiment(
     table = examples_table(data.to_pandas() if dataset else data, repetitions)
     calls = plan_calls(task, table, run, columns, concurrency, timeout)
     scorers = plan_scorers(evaluators, table.columns, calls.task.details, run, columns, calls.sources)
-    ids, rows = example_ids(table.native), list(table.rows())
-    arguments = dict(zip(ids, map(calls.arguments, rows), strict=True))
+    ids = example_ids(table.native)
+    arguments = dict(zip(ids, map(calls.arguments, table.rows(calls.reads)), strict=True))
+    rows = dict(zip(ids, table.rows(columns_read(scorers, table.columns)), strict=True))
     settings = {
         "columns": table.columns,
         "repetitions": int(repetitions),
         "task": calls.task.name,
         "task_inputs": [source for source in calls.sources.values() if not callable(source)],
         "task_models": [run.model_for(*asked).name for asked in calls.task.asks],
+        "task_prompt": calls.task.prompt,
         "details": dict(calls.task.details),
         "dataset": dataset,
         "git_commits": [_git_commit()],
@@ -98,19 +112,18 @@ def run_experiment(
     with ExperimentStore() as store:
         if resume and store.versions(name):
             record = store.load(name)
-            rows = in_stored_order(record, settings, ids, rows)
+            check_resumable(record, settings, ids, table)
             for key in ("details", "metadata"):
                 record.settings[key] |= settings[key]
             record.settings["git_commits"] = [*dict.fromkeys(record.settings["git_commits"] + settings["git_commits"])]
             store.take_over(record)
         else:
-            record = store.create(name, settings, ids, list(map(encode, rows)))
+            record = store.create(name, settings, ids, list(map(encode, table.rows())))
         for evaluator, _ in scorers:
             if record.evaluators.get(evaluator.name) != (defined := definition(evaluator, run, columns)):
                 store.define(record, evaluator.name, defined)
-        runner = Runner(
-            store, record, rows, calls, [arguments[key] for key in record.example_ids], scorers, run, progress
-        )
+        for_scorers, for_task = ([by_id[key] for key in record.example_ids] for by_id in (rows, arguments))
+        runner = Runner(store, record, for_scorers, calls, for_task, scorers, run, progress)
         return _executed(runner, "Pass resume=True to go on from there.")
 
 
@@ -134,7 +147,9 @@ def score_experiment(
         record = store.load(record.name, record.version)
         for evaluator, _ in scorers:
             store.define(record, evaluator.name, definition(evaluator, run, columns))
-        runner = Runner(store, record, list(map(decode, record.inputs)), None, (), scorers, run, progress)
+        names = columns_read(scorers, record.settings["columns"])
+        rows = [{name: row[name] for name in names} for row in map(decode, record.inputs)]
+        runner = Runner(store, record, rows, None, (), scorers, run, progress)
         return _executed(runner, "With the cache on, the same call sends only what is missing.")
 
 
@@ -143,7 +158,7 @@ def _executed(runner: Runner, remedy: str) -> Experiment:
     try:
         execute(runner.run, runner.work(), runner.progress)
     except RunStopped as reason:
-        done = f"{len(record.outputs):,} of {len(record):,} rows have run, and are in this error's .partial."
+        done = f"This error's .partial holds the {len(record.outputs):,} of {counted(len(record))} that ran."
         stop = RunStopped(f"{reason} {done} {remedy}")
         stop.partial = Experiment(record).results
         raise stop from None

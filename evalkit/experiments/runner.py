@@ -42,6 +42,11 @@ class Calls:
     timeout: float | None
     uses_run: bool
 
+    @property
+    def reads(self) -> list[Any] | None:
+        """The columns that `arguments` needs. `None` is all of them."""
+        return None if any(map(callable, self.sources.values())) else list(self.sources.values())
+
     def arguments(self, row: Row) -> dict[str, Any]:
         """The task's variables for one example. A mapping that raises is no failure of the app, so it is refused."""
         try:
@@ -56,7 +61,7 @@ class Runner:
     """Does what a record lacks or has failed at, and commits each result in the turn of the loop after it arrives.
 
     Args:
-        rows: The examples, in the record's order.
+        rows: The examples, in the record's order, with the columns that the scorers read.
         arguments: The task's variables for each of them.
         calls: `None` only scores the outputs that are there.
     """

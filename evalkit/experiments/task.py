@@ -14,8 +14,12 @@ from evalkit.core.output import Dtype
 from evalkit.core.template import Template
 from evalkit.evaluators.base import Evaluator
 from evalkit.evaluators.function import Parameters, function_name
+from evalkit.evaluators.generate import generator
 from evalkit.models.base import Model
 from evalkit.runtime.run import Run
+from evalkit.runtime.usage import Usage, current_usage
+
+_WANTED = "The task must be a function whose parameters name columns, a Template or a generator"
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,7 @@ class Task:
             reported as a cost of its own.
         asks: Each template and model that it will use, so that they are checked before the first call.
         seed: With one, the same example and repetition replay their `run.ask` calls from the cache in any experiment.
+        prompt: The text under test, if it is one. An experiment is not resumed with another.
     """
 
     function: Callable[[Row, Run], Awaitable[Any]] = field(repr=False)
@@ -65,6 +70,7 @@ class Task:
     details: Mapping[str, Dtype] = field(default_factory=dict, repr=False, hash=False)
     asks: tuple[tuple[Template | None, Model | str | None], ...] = field(default=(), repr=False)
     seed: int | None = None
+    prompt: str | None = field(default=None, repr=False)
 
 
 class NoInput(RowFailure):
@@ -73,8 +79,8 @@ class NoInput(RowFailure):
 
 def from_function(function: Callable[..., Any], at_once: int) -> Task:
     """A plain function, sync or async, as a task. It is timed where it runs, so no wait in a queue is counted."""
-    if not callable(function) or isinstance(function, Evaluator):
-        raise InputError(f"The task must be a function whose parameters name columns, not {function!r:.200}.")
+    if not callable(function):
+        raise InputError(f"{_WANTED}, not {function!r:.200}.")
     parameters = Parameters.of(function)
 
     def call(arguments: dict[str, Any]) -> Any:
@@ -97,6 +103,36 @@ def from_function(function: Callable[..., Any], at_once: int) -> Task:
         return await run.call(timed, {"arguments": arguments}, at_once=at_once)
 
     return Task(run_row, name=function_name(function), inputs=parameters.required, optional_inputs=parameters.optional)
+
+
+def from_prompt(prompt: Template | Evaluator) -> Task:
+    """A template or a `generator` as a task. Its output is the reply, or a dict of a pydantic model's fields.
+
+    A reply that is refused, cut off or unreadable counts against the prompt. A fault of the provider does not.
+    """
+    writer = generator(prompt) if isinstance(prompt, Template) else prompt
+    template = writer.asks[0][0] if len(writer.asks) == 1 else None
+    if template is None or template.rails or writer.parts or not writer.details:
+        raise InputError(f"{_WANTED}, not the evaluator {writer.name!r}. Evaluators are the third argument.")
+
+    async def run_row(row: Row, run: Run) -> Outcome:
+        try:
+            score: Any = await writer.function(row, run)
+        except RowFailure as failure:
+            if failure.code == "missing_input":
+                raise NoInput(failure.code, failure.detail) from None
+            if failure.code == "provider_error":
+                return Outcome(error=failure.detail, fault="provider")
+            if failure.code == "not_run":
+                raise
+            return Outcome(error=str(failure))
+        fields, usage = dict(score.details), current_usage.get() or Usage()
+        # The model's own time, without the waits for a limit.
+        return Outcome(fields["output"] if list(fields) == ["output"] else fields, seconds=usage.seconds)
+
+    return Task(
+        run_row, name="prompt", inputs=writer.inputs, optional_inputs=(), asks=writer.asks, prompt=template.text
+    )
 
 
 async def _awaited(output: Any, seconds_so_far: float) -> Outcome:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from evalkit.core.cells import is_missing
+from evalkit.core.cells import counted, is_missing
 from evalkit.display import clip, format_value
 from evalkit.experiments.results import APPS_FAULTS
 
@@ -22,7 +22,7 @@ MOST_INPUTS = 4  # columns of the data in a table, so that the outputs stay in s
 
 def experiment_view(experiment: Experiment) -> tuple[str, list[str], Rows]:
     frame, record = experiment.layout.frame, experiment.record
-    title = f"{experiment.name}@{experiment.version}: {len(record.inputs):,} examples"
+    title = f"{experiment.name}@{experiment.version}: {counted(len(record.inputs), 'example')}"
     title += f" × {experiment.repetitions}" if experiment.repetitions > 1 else ""
     rows = [
         {"metric": name, "mean": experiment.metrics[name], "scored": scored, "failed": failed, "unjudged": unjudged}
@@ -45,12 +45,14 @@ def trouble(experiment: Experiment) -> list[str]:
     for code, count in Counter(error.partition(":")[0] for error in errors).items():
         first = clip(next(error for error in errors if error.startswith(f"{code}:")).partition(": ")[2], 120)
         counts = "counted as the worst score" if f"{code}:" in APPS_FAULTS else "not counted against the app"
-        notes.append(f"{count:,} of {len(frame):,} rows have {code}, {counts} ({first}).")
+        notes.append(
+            f"{count:,} of {counted(len(frame))} {'has' if count == 1 else 'have'} {code}, {counts} ({first})."
+        )
     for name in experiment.record.evaluators:
         if f"{name}_error" in frame and len(unscored := frame[f"{name}_error"][frame["error"].isna()].dropna()):
             notes.append(f"{name} could not score {len(unscored):,} of the outputs ({clip(unscored.iloc[0], 120)}).")
     if redone := sum(attempt.attempts > 1 for attempt in experiment.record.outputs.values()):
-        notes.append(f"{redone:,} of the rows failed at first and were run again.")
+        notes.append(f"{redone:,} of the rows failed at first and {'was' if redone == 1 else 'were'} run again.")
     if len(commits := experiment.record.settings["git_commits"]) > 1:
         notes.append(f"It was resumed on other code, so its rows come from {len(commits)} states of the repository.")
     return notes

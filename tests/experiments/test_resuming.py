@@ -41,7 +41,7 @@ def test_resume_redoes_only_the_failed_rows_even_in_another_order():
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
-        ([{"example_id": "a", "n": 9}, {"example_id": "b", "n": 2}], {}, "1 of its examples are changed"),
+        ([{"example_id": "a", "n": 9}, {"example_id": "b", "n": 2}], {}, "has changed 1 of its examples"),
         ([{"example_id": "a", "n": 1}], {}, "1 of its examples"),
         ([{"example_id": "a", "n": 1, "m": 0}, {"example_id": "b", "n": 2}], {}, "its columns"),
         ([{"example_id": "a", "n": 1}, {"example_id": "b", "n": 2}], {"repetitions": 2}, "repetitions=1"),
