@@ -13,6 +13,7 @@ import evalkit as ek
 
 QUESTION = "What can I cook tonight with rice, two eggs and whatever is left in the pantry?"
 ANSWER = "Fry the rice with the eggs, then add soy sauce and the last of the peas. " * 6
+LONG = ANSWER * 23
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
@@ -66,13 +67,14 @@ def model_calls() -> None:
     client.chat.completions.create = lambda **_: reply
     create = ek.wrap_openai(client).chat.completions.create
 
-    def run(calls: int) -> None:
+    def run(calls: int, prompt: str = QUESTION) -> None:
         for _ in range(calls):
-            create(model="gpt-4o-mini", messages=[{"role": "user", "content": QUESTION}], temperature=0)
+            create(model="gpt-4o-mini", messages=[{"role": "user", "content": prompt}], temperature=0)
         ek.tracing.flush()
 
     run(1)
     print(f"a wrap_openai span, priced and stored: {timed(lambda: run(5_000))[0] * 200:.1f} µs")
+    print(f"  with a prompt of {len(LONG):,} characters: {timed(lambda: run(5_000, LONG))[0] * 200:.1f} µs")
 
 
 def main() -> None:
@@ -109,9 +111,9 @@ def main() -> None:
         seconds, rows = timed(lambda: ek.tracing.to_rows(frame.head(50_000)))
         print(f"to_rows: {len(rows):,} traces in {seconds:.1f} s")
         model_calls()
-        long, summarise = ANSWER * 23, ek.traceable(lambda document: ANSWER)
-        seconds, _ = timed(lambda: ([summarise(long) for _ in range(5_000)], ek.tracing.flush()))
-        print(f"a span with {len(long):,} characters of input: {seconds * 200:.1f} µs")
+        summarise = ek.traceable(lambda document: ANSWER)
+        seconds, _ = timed(lambda: ([summarise(LONG) for _ in range(5_000)], ek.tracing.flush()))
+        print(f"a span with {len(LONG):,} characters of input: {seconds * 200:.1f} µs")
 
 
 if __name__ == "__main__":

@@ -152,6 +152,10 @@ class TraceStore(Database):
             connection.execute(f"DELETE FROM scores WHERE {where}", values)
         self.compact()
 
+    def _migrate(self, migrations: Sequence[Sequence[str]]) -> None:
+        self.read("PRAGMA page_size = 32768")  # of a new file. It halves the cost of writing a long prompt.
+        super()._migrate(migrations)
+
 
 def _where(trace_ids: Sequence[str] | None, project: str | None) -> tuple[str, list[Any]]:
     terms: dict[str, Any] = {}

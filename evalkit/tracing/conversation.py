@@ -37,14 +37,14 @@ def plain_message(message: Any) -> Json | None:
     """A copy of an OpenAI message that is only a role and a text, as most are. `None` for any other."""
     if type(message) is dict and type(text := message.get("content")) is str and text:
         role = message.get("role")
-        if role in ("system", "user", "assistant") and sum(map(bool, message.values())) == 2:
+        if role in ("system", "user", "assistant") and len([*filter(None, message.values())]) == 2:
             return {"role": role, "content": text}
     return None
 
 
 def as_reply(said: list[Json]) -> list[Json]:
     """A model's reply with all its calls in the last message, which is how they are told from the history's."""
-    calls = [call for message in said for call in message.get("tool_calls", ())]
+    calls = [call for message in said for call in message.get("tool_calls", ())] if len(said) > 1 else []
     if calls and (not said[-1].get("tool_calls") or any(message["role"] == "tool" for message in said)):
         return [{"role": "assistant", "content": last_text(said, "assistant"), "tool_calls": calls}]
     return said

@@ -16,7 +16,7 @@ from evalkit.core.cells import encodable
 from evalkit.core.errors import InputError
 from evalkit.tracing.context import active, current_span
 from evalkit.tracing.spans import Span, check_kind
-from evalkit.tracing.values import is_text, to_json
+from evalkit.tracing.values import is_stream, is_text, to_json
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Begin = Callable[[tuple[Any, ...], dict[str, Any]], Span]
@@ -118,8 +118,7 @@ def _coroutine(function: Any, begin: Begin) -> Any:
 
 def _recordable(result: Any) -> Any:
     """A stream that is handed on has no value yet, and its repr must not pass for the answer."""
-    kind = type(result)
-    return None if hasattr(kind, "__next__") or hasattr(kind, "__anext__") or kind is CoroutineType else result
+    return None if is_stream(type(result)) or type(result) is CoroutineType else result
 
 
 class _Steps:

@@ -31,8 +31,11 @@ _SECRET_TEXT = re.compile(
     rf"|(?i:([?&](?:key|{_SECRET_NAME})=))[\w.~+/=%-]{{8,}}"
 )
 # Every text is searched for these, so by pydantic's regex engine: `re` takes a hundred times as long over a prompt.
-_ANY_SECRET = rf"""(?i:{_SECRET_NAME})\\*['"]?\s?[=:]|Bearer |(?i:[?&]key=)|sk-[a-zA-Z0-9_-]{{20}}"""
-_may_hold_a_key = SchemaValidator(core_schema.str_schema(pattern=_ANY_SECRET)).isinstance_python
+# Each pattern has few enough first letters for it to skip ahead to them. Joined into one, they take five times as long.
+_ANY_SECRET = (rf"""(?i:{_SECRET_NAME})\\*['"]?\s?[=:]""", r"Bearer |(?i:[?&]key=)|sk-[a-zA-Z0-9_-]{20}")
+_may_hold_a_key = SchemaValidator(
+    core_schema.union_schema([core_schema.str_schema(pattern=pattern) for pattern in _ANY_SECRET], mode="left_to_right")
+).isinstance_python
 
 
 def without_keys(value: Any) -> Any:

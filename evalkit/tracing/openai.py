@@ -18,7 +18,7 @@ from evalkit.tracing.conversation import as_reply, last_text, plain_message, rea
 from evalkit.tracing.spans import Span
 from evalkit.tracing.streams import Assembly
 from evalkit.tracing.usage import Usage, read_tokens
-from evalkit.tracing.values import from_text, to_json, to_text
+from evalkit.tracing.values import from_text, is_stream, to_json, to_text
 
 Client = TypeVar("Client")
 
@@ -128,7 +128,7 @@ class _Call:
             self._end(getattr(error, "completion", None), error)
 
     def answered(self, reply: Any) -> Any:
-        if hasattr(type(reply), "__next__") or hasattr(type(reply), "__anext__"):
+        if is_stream(type(reply)):
             self._follow(reply)
         else:
             self._end(reply)

@@ -36,6 +36,14 @@ def is_text(value: Any) -> bool:
     return issubclass(type(value), str)
 
 
+def is_stream(kind: type) -> bool:
+    """Whether its values are iterators, sync or async. `hasattr` would ask a metaclass, and pydantic's is slow."""
+    for base in kind.__mro__:
+        if "__next__" in (names := vars(base)) or "__anext__" in names:
+            return True
+    return False
+
+
 def to_text(value: Any) -> str | None:
     """Text as it is, `None` as null, and anything else as JSON."""
     if value is None:
