@@ -65,7 +65,12 @@ def measure(data: object, judged: object, name: str) -> dict[str, int]:
 
 
 def main(count: int) -> None:
-    kinds = {"pandas": lambda frame: frame, "polars": pl.from_pandas, "list": lambda frame: frame.to_dict("records")}
+    kinds = {
+        "pandas": lambda frame: frame,
+        "pandas, objects": lambda frame: frame.astype({name: object for name in frame if name != "confidence"}),
+        "polars": pl.from_pandas,
+        "list": lambda frame: frame.to_dict("records"),
+    }
     measure(*frames(50), "warm-up")
     large = frames(count)
     results = {kind: measure(*map(convert, large), kind) for kind, convert in kinds.items()}

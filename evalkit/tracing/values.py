@@ -38,10 +38,7 @@ def is_text(value: Any) -> bool:
 
 def is_stream(kind: type) -> bool:
     """Whether its values are iterators, sync or async. `hasattr` would ask a metaclass, and pydantic's is slow."""
-    for base in kind.__mro__:
-        if "__next__" in (names := vars(base)) or "__anext__" in names:
-            return True
-    return False
+    return any("__next__" in vars(base) or "__anext__" in vars(base) for base in kind.__mro__[:-1])
 
 
 def to_text(value: Any) -> str | None:

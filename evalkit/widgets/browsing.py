@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets as w
@@ -56,6 +55,8 @@ class Browser(View):
         for name, (table, source) in rows.sources.items():
             if any(table is judge.table and source == judge.sources.get("error") for judge in rows.judges):
                 self._failed |= rows.series(name).notna().to_numpy()
+        texts = (_searchable(table, source) for table, source in rows.sources.values())
+        self._texts = [text for text in texts if text is not None]  # now, so that no key press waits for it
         self._search = watched(w.Text(placeholder="Search", layout=w.Layout(width="200px")), self._find)
         self._filter = Filter(self._names, rows.series, len(rows), self._list)
         self._sort = watched(w.Dropdown(description="Sort", options=numbered("as given", self._names)), self._arrange)
@@ -71,12 +72,6 @@ class Browser(View):
     def selection(self) -> Any:
         """The rows that pass the search and the filter, in the order shown, with each judge's columns."""
         return self._rows.frame(self._pager.items)
-
-    @cached_property
-    def _texts(self) -> list[pl.Series]:
-        """Every column that is not numeric, ready to be searched."""
-        texts = (_searchable(table, source) for table, source in self._rows.sources.values())
-        return [text for text in texts if text is not None]
 
     def _find(self) -> None:
         self._found = np.ones(len(self._rows), dtype=bool)
@@ -112,17 +107,19 @@ def _searchable(table: Table, name: Any) -> pl.Series | None:
     """A column as polars text, which is the quickest to search. Numbers are not searched."""
     import polars as pl
 
-    if table.kind == "list":
-        cells = [row.get(name) for row in table.native]
-        if set(map(type, cells)) <= {str, type(None)}:
+    if table.kind != "list":
+        column = table.native[name]
+        if str(column.dtype) in ("String", "string", "str"):
             with suppress(UnicodeError):  # a lone surrogate
-                return pl.Series(cells, dtype=pl.String)
-    elif str((column := table.native[name]).dtype) in ("String", "string", "str"):
-        return pl.Series(column)
-    elif column.dtype.is_numeric() if table.kind == "polars" else column.dtype.kind in "biuf":
-        return None
+                return pl.Series(column)
+        if column.dtype.is_numeric() if table.kind == "polars" else column.dtype.kind in "biuf":
+            return None
     cells = table.column(name)
-    if set(map(type, cells)) <= {int, float, bool, type(None)}:
+    kinds = set(map(type, cells)) - {type(None)}
+    if kinds <= {int, float, bool}:
         return None
+    if kinds == {str}:
+        with suppress(UnicodeError):
+            return pl.Series(cells, dtype=pl.String)
     texts = ("\n".join(map(str, cell)) if isinstance(cell, list) else cell for cell in cells)
     return pl.Series([None if text is None else encodable(str(text)) for text in texts], dtype=pl.String)
