@@ -1,6 +1,7 @@
 """Coverage and width of estimate_rate on real judges' recorded labels: python -m benchmarks.rate_coverage [draws]"""
 
 import sys
+import warnings
 
 import numpy as np
 
@@ -12,6 +13,7 @@ CASES = [
     ("llmjudge", "RMITIR-GPT4o", ["3"]),  # a rare class
     ("nq301", "gpt-4", ["correct"]),
 ]
+DESIGNS = [(50, None), (100, None), (300, None), (100, 20), (100, 5)]  # at most so many labels, on so many questions
 
 
 def coverage(judged, human, labels, draws, seed=0):
@@ -27,6 +29,29 @@ def coverage(judged, human, labels, draws, seed=0):
     return covered, width / alone
 
 
+def clustered_coverage(judged, human, questions, labels, labelled_questions, draws, seed=0):
+    """The share of intervals that hold the rate of all questions, with `clusters=` and without, and their mean widths.
+
+    Each draw takes as many questions as there are, with replacement. Its labels fall anywhere, or only on some of them.
+    """
+    rng = np.random.default_rng(seed)
+    groups, results = [np.flatnonzero(questions == question) for question in np.unique(questions)], []
+    for _ in range(draws):
+        drawn = [groups[at] for at in rng.integers(len(groups), size=len(groups))]
+        rows, clusters = np.concatenate(drawn), np.repeat(np.arange(len(drawn)), list(map(len, drawn)))
+        chosen = rng.permutation(np.flatnonzero(clusters < (labelled_questions or len(drawn))))[:labels]
+        some = np.full(len(rows), np.nan)
+        some[chosen] = human[rows[chosen]]
+        with warnings.catch_warnings(action="ignore", category=ek.EvalkitWarning):
+            rates = [ek.estimate_rate(judged[rows], some, positive=1, clusters=keys) for keys in (clusters, None)]
+        results.append([[rate.low <= human.mean() <= rate.high, rate.high - rate.low] for rate in rates])
+    return np.mean(results, axis=0).T
+
+
+def questions(benchmark):
+    return ek.load_benchmark(benchmark)["query_id"].to_numpy(str)
+
+
 def verdicts(benchmark, judge, positive):
     frame = ek.load_benchmark(benchmark)
     judged = frame[f"{judge}_label"]
@@ -39,6 +64,11 @@ def main():
         judged, human = verdicts(*case)
         cells = ("{:.1%}, {:.2f}".format(*coverage(judged, human, labels, draws)) for labels in (50, 100, 300))
         print(*case, f"judge {np.nanmean(judged):.3f}, people {human.mean():.3f}", *cells, sep=" | ")
+    print("\nOn new questions: coverage with clusters and without, and mean widths, for", *DESIGNS)
+    for case in CASES:
+        data = *verdicts(*case), questions(case[0])
+        results = (clustered_coverage(*data, *design, draws).ravel() for design in DESIGNS)
+        print(*case, *("{:.1%} ({:.1%}), {:.2f} ({:.2f})".format(*result) for result in results), sep=" | ")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import numpy as np
 from evalkit.core.errors import InputError
 from evalkit.display import html_card, html_table
 from evalkit.stats.estimate import Estimate
-from evalkit.stats.inputs import Array, aligned, warn
+from evalkit.stats.inputs import Array, aligned, cluster_codes, warn
 from evalkit.stats.intervals import Sample, quantile, wilson
 from evalkit.stats.labels import Classes
 
@@ -33,7 +33,7 @@ class Rate(Estimate):
         return html_card(table, title="Rate", note=f"The judge failed on {self.missing:,} of {self.n:,} rows")
 
 
-def estimate_rate(judged: Any, human: Any, *, positive: Any, confidence: float = 0.95) -> Rate:
+def estimate_rate(judged: Any, human: Any, *, positive: Any, clusters: Any = None, confidence: float = 0.95) -> Rate:
     """Estimate how often people would give a label, from a judge's labels on all rows and theirs on some.
 
     Rows are split by the judge's verdict, with its failures as a stratum of their own. People's rate in each stratum
@@ -44,6 +44,8 @@ def estimate_rate(judged: Any, human: Any, *, positive: Any, confidence: float =
         human: People's labels, null where unlabelled. The labelled rows must be drawn at random, either from all rows
             or within each of the judge's verdicts. Rows picked for looking doubtful bias the rate.
         positive: The label to count, or a list of them, such as `[2, 3]` for graded relevance.
+        clusters: A key for each row, such as its question. The interval then holds the rate of new questions too, and
+            the labelled rows may be those of some questions drawn at random.
         confidence: The interval's coverage.
 
     Examples:
@@ -53,7 +55,7 @@ def estimate_rate(judged: Any, human: Any, *, positive: Any, confidence: float =
         >>> print(rate.judge.value, rate.text(".2f"))
         0.2 0.28 [0.22, 0.34]
     """
-    judged, human = aligned(judged=judged, human=human)
+    judged, human, clusters = aligned(judged=judged, human=human, clusters=clusters)
     classes = Classes({"human": human, "judged": judged})
     truth, verdicts = classes.codes
     labelled = truth >= 0
@@ -70,21 +72,21 @@ def estimate_rate(judged: Any, human: Any, *, positive: Any, confidence: float =
     classes.check_overlap()
     several = isinstance(positive, Iterable) and not isinstance(positive, str)
     wanted = [classes.find(label) for label in (positive if several else [positive])]
-    sample = Sample(np.ones(len(truth)), confidence=confidence)
+    sample = Sample(np.ones(len(truth)), cluster_codes(clusters), confidence)
     judge, alone = (sample.mean(np.where(codes < 0, np.nan, np.isin(codes, wanted))) for codes in (verdicts, truth))
-    sizes, labels, hits = (
-        np.bincount(verdicts + 1, counted) for counted in (sample.weights, labelled, np.isin(truth, wanted))
-    )
-    value, low, high = _stratified(sizes[sizes > 0], labels[sizes > 0], hits[sizes > 0], confidence)
+    strata = (np.cumsum(np.bincount(verdicts + 1) > 0) - 1)[verdicts + 1]
+    value, low, high = _stratified(sample, strata, labelled, np.isin(truth, wanted))
     rate = Rate(value, low, high, len(truth), judge.missing)
     vars(rate).update(judge=judge, human=alone)
     return rate
 
 
-def _stratified(sizes: Array, labels: Array, hits: Array, confidence: float) -> tuple[float, float, float]:
-    """The rate and its interval, from each stratum's rows, labelled rows and positive labels."""
+def _stratified(sample: Sample, strata: Array, labelled: Array, hit: Array) -> tuple[float, float, float]:
+    """The rate and its interval, from each row's stratum, whether it is labelled, and whether as positive."""
     from scipy.special import bdtr, bdtrc
 
+    confidence = sample.confidence
+    sizes, labels, hits = (np.bincount(strata, counted) for counted in (sample.weights, labelled, hit))
     shares, count, pooled = sizes / sizes.sum(), int(labels.sum()), hits.sum() / labels.sum()
     tails = np.minimum(bdtr(labels.astype(int), count, shares), bdtrc(labels.astype(int) - 1, count, shares))
     at_random = tails.min() > 0.001 / len(sizes)
@@ -107,5 +109,24 @@ def _stratified(sizes: Array, labels: Array, hits: Array, confidence: float) -> 
     # The estimate is worth at least its labels, less what drawing them unevenly costs.
     even = 1 / (shares**2 / np.where(labels > 0, labels, math.inf)).sum()
     worth = max(value * (1 - value) / (variance or 1), count if at_random else min(even, count))
+    if not sample.simple:
+        stands_for = labelled * (shares / labels.clip(1))[strata]
+        worth = min(worth, _clustered_worth(sample, value, rates[strata], stands_for, hit))
     low, high = wilson(value, worth, confidence)
     return value, max(low - unseen / 2, 0), min(high + unseen / 2, 1)
+
+
+def _clustered_worth(sample: Sample, value: float, expected: Array, stands_for: Array, hit: Array) -> float:
+    """How many independent labels the estimate is worth, from how much each cluster moves it.
+
+    A row moves it by its stratum's rate, and a labelled row also by how far its label is from that rate. The labels
+    are the noisier part, so it is their clusters that give the degrees of freedom.
+    """
+    labels = Sample(stands_for, sample.clusters, sample.confidence)
+    leverage = sample.totals(stands_for / stands_for.sum())
+    moves = sample.totals((expected - value) / len(hit) + stands_for * (hit - expected))
+    variance = ((moves / np.maximum(1 - leverage, 1e-12)) ** 2).sum()  # about the jackknife's
+    if labels.units < 1.001 or variance < 1e-20:
+        return labels.units
+    student = (quantile(sample.confidence, max(labels.units - 1, 1)) / quantile(sample.confidence)) ** 2
+    return float(value * (1 - value) / (student * variance))

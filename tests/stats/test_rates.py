@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import evalkit as ek
-from benchmarks.rate_coverage import CASES, coverage, verdicts
+from benchmarks.rate_coverage import CASES, clustered_coverage, coverage, questions, verdicts
 
 
 def population():
@@ -38,6 +38,19 @@ def test_with_every_row_labelled_the_judge_does_not_matter():
     assert (rate.value, rate.low, rate.missing) == pytest.approx((0.75, rate.human.low, 5))
 
 
+def test_rows_that_repeat_one_question_are_worth_one_row():
+    judged, human = [1, 1, 0, 0, 0] * 12, [1, 0, 0, 0, 1] * 6 + [None] * 30
+    once = ek.estimate_rate(judged, human, positive=1)
+    repeated = ek.estimate_rate(judged * 10, human * 10, positive=1, clusters=[*range(60)] * 10)
+    assert (repeated.low, repeated.high) == pytest.approx((once.low, once.high), abs=0.02)
+    assert ek.estimate_rate(judged, human, positive=1, clusters=range(60)).low == once.low
+
+
+def test_labels_on_one_question_prove_little():
+    rate = ek.estimate_rate([1, 0] * 100, [1, 0] * 25 + [None] * 150, positive=1, clusters=np.arange(200) // 50)
+    assert rate.high - rate.low > 0.8
+
+
 def test_without_labels_there_is_nothing_to_correct_by():
     with pytest.raises(ek.InputError, match="no labels"):
         ek.estimate_rate(["a", "b"], [None, None], positive="a")
@@ -61,3 +74,12 @@ def test_intervals_cover_on_real_judges_and_are_narrower(case, labels):
     covered, width = coverage(*verdicts(*case), labels, draws=400)
     assert covered >= 0.93
     assert width <= 1
+
+
+@pytest.mark.data
+@pytest.mark.parametrize("design", [(100, None), (100, 20)])
+@pytest.mark.parametrize("case", [CASES[0], CASES[-1]])
+def test_clustered_intervals_cover_the_rate_of_new_questions(case, design):
+    (clustered, plain), _ = clustered_coverage(*verdicts(*case), questions(case[0]), *design, draws=300)
+    assert clustered >= 0.93
+    assert clustered > plain
