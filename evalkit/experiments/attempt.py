@@ -56,9 +56,11 @@ async def attempt(
         except (Exception, asyncio.CancelledError) as raised:
             if _ends_the_run(raised):
                 raise
-            if isinstance(raised, RowFailure) and raised.code == "not_run":
+            code = raised.code if isinstance(raised, RowFailure) else None
+            if code == "not_run":
                 return None
-            error = f"timeout: no output in {timeout:g} s" if deadline.expired() else f"task_error: {describe(raised)}"
+            error = str(raised) if code == "provider_error" else f"task_error: {describe(raised)}"
+            error = f"timeout: no output in {timeout:g} s" if deadline.expired() else error
         finally:
             _call.reset(token)
             del _calls_by_trace[span.trace_id]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from evalkit.experiments.results import APPS_FAULTS
+from evalkit.evaluators.blame import APPS_FAULTS
 from evalkit.stats import Estimate, mean
 from evalkit.stats.inputs import Array
 

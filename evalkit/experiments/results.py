@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 Column = tuple[Dtype, Sequence[Any]]
 
-APPS_FAULTS = ("task_error:", "timeout:")
 _NO_OUTPUT = Score(error="not_run: the task gave no output")
 MEASURES: dict[str, Dtype] = {"seconds": "float", "tokens": "int", "cost_usd": "float", "trace_id": "text"}
 _DTYPES: dict[type, Dtype] = {str: "text", float: "float", int: "int", bool: "bool"}

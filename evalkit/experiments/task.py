@@ -48,7 +48,7 @@ class Task:
 
     It shares the experiment's model, limits and budget. Its `run` is a fresh sample for each row and repetition.
     Its calls are the row's `tokens` and `cost_usd`, except those inside `with metered():`, which it may report in
-    `details`. Whatever it raises counts against the app.
+    `details`. Whatever it raises counts against the app, except a provider's fault.
 
     Attributes:
         function: Runs on the engine's loop, so it must not block.
@@ -121,9 +121,7 @@ def from_prompt(prompt: Template | Evaluator) -> Task:
         except RowFailure as failure:
             if failure.code == "missing_input":
                 raise NoInput(failure.code, failure.detail) from None
-            if failure.code == "provider_error":
-                return Outcome(error=failure.detail, fault="provider")
-            if failure.code == "not_run":
+            if failure.code in ("provider_error", "not_run"):
                 raise
             return Outcome(error=str(failure))
         fields, usage = dict(score.details), current_usage.get() or Usage()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from evalkit.core.cells import counted, is_missing
 from evalkit.display import clip, format_value
-from evalkit.experiments.results import APPS_FAULTS
+from evalkit.evaluators.blame import APPS_FAULTS
 
 if TYPE_CHECKING:
     from evalkit.experiments.comparison import Comparison

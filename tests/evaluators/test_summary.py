@@ -75,7 +75,7 @@ def test_group_names_stay_text():
     assert len(summary.plot().axes[0].get_yticklabels()) == 1
 
 
-@pytest.mark.parametrize("higher_is_better", [True])
+@pytest.mark.parametrize("higher_is_better", [True, False])
 def test_an_experiments_results_are_summed_up_as_the_experiment_does(higher_is_better):
     def app(number):
         return None if number == 1 else 1 / (number % 5)
