@@ -41,21 +41,22 @@ def make_rows(count: int) -> list[dict[str, Any]]:
     ]
 
 
-def files(frame: pd.DataFrame, folder: Path) -> None:
+def files(frame: pd.DataFrame, folder: Path, shape: str = "") -> None:
+    """Every format, or for a frame of a special `shape` only CSV."""
     peers = {
         "csv": (partial(pd.DataFrame.to_csv, index=False), pd.read_csv),
         "jsonl": (partial(pd.DataFrame.to_json, orient="records", lines=True), partial(pd.read_json, lines=True)),
         "parquet": (pd.DataFrame.to_parquet, pd.read_parquet),
         "xlsx": (partial(pd.DataFrame.to_excel, index=False), pd.read_excel),
     }
-    for suffix, (write, read) in peers.items():
+    for suffix, (write, read) in list(peers.items())[: 1 if shape else None]:
         ours, theirs = folder / f"ours.{suffix}", folder / f"theirs.{suffix}"
         for data in (frame[:5], frame[: len(frame) // 10] if suffix == "xlsx" else frame):  # the first warms up
             calls = [(ek.write_table, data, ours), (write, data, theirs), (ek.read_table, ours), (read, ours)]
             times = [seconds(partial(*call)) for call in calls]
         print(
-            "{:8}{:>8,} rows  write {:.2f} s (pandas {:.2f})  read {:.2f} s (pandas {:.2f})".format(
-                suffix, len(data), *times
+            "{:18}{:>8,} rows  write {:.2f} s (pandas {:.2f})  read {:.2f} s (pandas {:.2f})".format(
+                f"{suffix} {shape}", len(data), *times
             )
         )
 
@@ -78,6 +79,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["EVALKIT_CACHE_DIR"] = folder
         files(pd.DataFrame(rows), Path(folder))
+        tenth = pd.DataFrame(rows[: len(rows) // 10])
+        files(tenth.join(pd.DataFrame({f"x{n}": tenth["score"] for n in range(300)})), Path(folder), "wide")
+        files(tenth.assign(reference=tenth["reference"] * 30), Path(folder), "long texts")
         datasets(rows)
 
 

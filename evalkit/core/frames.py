@@ -92,7 +92,7 @@ class Table:
         series = self.native[name]
         if self.kind == "polars":
             if series.dtype.is_float():
-                return lambda rows: series[rows].fill_nan(None).to_list()
+                return lambda rows: _numbers(series[rows].to_numpy())
             return lambda rows: _plain(series[rows].to_list())
         if isinstance(series.dtype, sys.modules["numpy"].dtype) and series.dtype.kind in "biuf":
             numbers = series.to_numpy()
