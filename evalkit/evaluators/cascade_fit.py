@@ -12,7 +12,7 @@ from evalkit.stats import Estimate, mean
 from evalkit.stats.inputs import Array, aligned, numbers, warn
 from evalkit.stats.labels import Classes
 
-_STEPS = 10  # thresholds tried for each label; a finer search fits the noise
+_STEPS = 20  # thresholds tried for each label
 _MARGIN = 1.28  # standard errors, for 90% on one side
 _UNSEEN = 3  # disagreements allowed for where none was seen, so that a few clean rows prove little
 
@@ -37,7 +37,8 @@ def fit_cascade(truth: Any, cheap: Any, confidence: Any, paid: Any, *, max_loss:
     """Thresholds that spare the most paid calls while losing at most `max_loss` of accuracy.
 
     The loss on these rows must stay within `max_loss` by a margin of 1.28 standard errors, so fewer rows give more
-    cautious thresholds. Rows with no true label, or on which the paid judge failed, are left out.
+    cautious thresholds. A lead of the cheap judge counts only as far as it exceeds that margin. Rows with no true
+    label, or on which the paid judge failed, are left out.
 
     Args:
         truth: The true label of each row.
@@ -65,8 +66,10 @@ def fit_cascade(truth: Any, cheap: Any, confidence: Any, paid: Any, *, max_loss:
     accepted, best = np.zeros(len(cheap), dtype=bool), np.zeros(len(cheap), dtype=bool)
     for band in _bands(np.where(known, cheap, -1), confidence, cheap != paid):
         accepted[band] = True
-        taken = losses[accepted]
-        if taken.sum() + _MARGIN * np.sqrt(np.count_nonzero(taken) + _UNSEEN) <= max_loss * len(losses):
+        lost, margin = losses[accepted].sum(), _MARGIN * np.sqrt(np.count_nonzero(losses[accepted]) + _UNSEEN)
+        # A small lead of the cheap judge is mostly luck, and would be spent on the riskiest bands, which come last.
+        lead = max(-lost - margin, 0)
+        if max(lost, 0) - lead + margin <= max_loss * len(losses):
             best = accepted.copy()
     if not best.any():
         warn(f"On {len(losses):,} rows no threshold is safe, so every row escalates. Label more, or raise max_loss.")

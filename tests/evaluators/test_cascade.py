@@ -64,6 +64,14 @@ def test_a_confidence_that_means_nothing_does_not_break_the_stated_loss():
     assert np.mean(true_losses) > 0.01
 
 
+@pytest.mark.parametrize(("lead", "least"), [(40, 0.99), (70, 0.6)])
+def test_only_a_clear_lead_on_some_rows_pays_for_losses_on_others(lead, least):
+    confidence, cheap = np.repeat([0.99, 0.6], [800, 200]), np.repeat("yes", 1000)
+    truth, paid = cheap.copy(), cheap.copy()
+    paid[:lead] = truth[-35:] = paid[-35:] = "no"  # the cheap judge leads on its surest rows, and trails on the rest
+    assert ek.fit_cascade(truth, cheap, confidence, paid) == {"yes": least}
+
+
 def test_a_few_clean_rows_prove_nothing():
     labels = ["yes", "no"] * 10
     with pytest.warns(ek.EvalkitWarning, match="every row escalates"):
