@@ -43,13 +43,24 @@ def ranked(rows: pl.DataFrame, wanted: pl.DataFrame, queries: int) -> pl.DataFra
     shared = own[(first + 1 < len(ordered)) & (ordered.take(first + 1, mode="clip") == own)]
     if not len(shared):
         return found
-    tied = rows.with_columns(place=places).filter(_maybe_in(places, shared))
+    if ordered is places:
+        shared = np.unique(shared)
+        starts = places.searchsorted(shared)
+        counts = places.searchsorted(shared, side="right") - starts
+        at = np.repeat(starts, counts) + _counting(counts)
+    else:
+        at = np.flatnonzero(_maybe_in(places, shared))
+    tied = rows[at].with_columns(place=places[at])
     tied = tied.sort("place", "score", pl.col("doc").cast(pl.String), descending=[False, True, True])
-    counts = tied["place"].rle().struct["len"].to_numpy().astype(np.int64)
-    tied = tied.select("query", "doc", ahead=np.arange(len(tied)) - np.repeat(counts.cumsum() - counts, counts))
+    tied = tied.select("query", "doc", ahead=_counting(tied["place"].rle().struct["len"].to_numpy().astype(np.int64)))
     tied = tied.filter(_maybe_in(_keys(tied, queries), _keys(found, queries)))
     found = found.join(tied, on=["query", "doc"], how="left")
     return found.with_columns(pl.col("rank") + pl.col("ahead").fill_null(0))
+
+
+def _counting(counts: Array) -> Array:
+    """0, 1, 2 and so on, up to each of the counts in turn."""
+    return np.asarray(np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts))
 
 
 def _matched(rows: pl.DataFrame, wanted: pl.DataFrame) -> pl.DataFrame:

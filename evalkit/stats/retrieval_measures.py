@@ -53,10 +53,11 @@ class Hits:
         best_query, best_grade = self._all_query[relevant], self._all_grade[relevant]
         if name == "ndcg":
             levels = np.unique(-best_grade)
-            order = np.argsort(best_query.astype(np.int64) * len(levels) + levels.searchsorted(-best_grade))
-            ideal = _order(best_query[order])
+            keys = np.sort(best_query.astype(np.int64) << 32 | levels.searchsorted(-best_grade))
+            best_query, best_grade = keys >> 32, -levels[keys & 0xFFFFFFFF]
+            ideal = _order(best_query)
             got = self._sum(query[hit], grade[hit] / np.log2(rank[hit] + 1))
-            best = self._sum(best_query[order], (ideal <= k) * best_grade[order] / np.log2(ideal + 1))
+            best = self._sum(best_query, (ideal <= k) * best_grade / np.log2(ideal + 1))
         else:
             got = hits if name == "recall" else self._sum(query[hit], _order(query[hit]) / rank[hit])
             best = self._sum(best_query)

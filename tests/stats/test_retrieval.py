@@ -79,7 +79,11 @@ def test_a_run_large_enough_for_hashes_to_collide_equals_pytrec_eval(stretches):
         for size, top in [(150_000, 500), (100_000, 3)]
     )
     if stretches:  # in which each query's rows lie, and otherwise they are scattered
-        run = [row for start in range(stretches) for row in sorted(run[start::stretches], key=lambda row: -row[0])]
+        run = [
+            row
+            for start in range(stretches)
+            for row in sorted(run[start::stretches], key=lambda row: (-row[0], -row[2]))
+        ]
     frames = pd.DataFrame(columns(run, "score", lambda key: sys.intern(str(key))), dtype=object), nested(qrels)
     result = ek.retrieval_metrics(*frames, ["map", "ndcg"]).set_index("query_id")
     expected = pytrec_eval.RelevanceEvaluator(nested(qrels), {"map", "ndcg"}).evaluate(nested(run))
