@@ -12,6 +12,7 @@ import pandas as pd
 
 from evalkit.alignment.revision import mistakes, revise
 from evalkit.alignment.trials import Labelled, Trial
+from evalkit.core.cells import counted
 from evalkit.core.errors import InputError, RowFailure
 from evalkit.core.frames import Binding, Columns
 from evalkit.core.rails import Rails
@@ -22,7 +23,7 @@ from evalkit.models.base import Model
 from evalkit.runtime.caching import CacheMode
 from evalkit.stats import agreement
 from evalkit.stats.inputs import Array
-from evalkit.widgets.base import View, bar, button, count, muted, quiet, show, stack, watched
+from evalkit.widgets.base import View, bar, button, muted, quiet, show, stack, watched
 from evalkit.widgets.cells import chip
 from evalkit.widgets.controls import Pager
 from evalkit.widgets.rows import Rows, verdict_chip
@@ -93,7 +94,7 @@ class Workbench(View):
         self._pager = Pager(self._card, ("Add as example", self._add_example))
         restore = button("Load into the editor", self._restore)
         self._results = stack([self._table, bar(self._version, self._which, restore), self._pager])
-        run = button("Run", self._busy(f"Judging {count(len(labelled))}…", self.run), "ek-primary")
+        run = button("Run", self._busy(f"Judging {counted(len(labelled))}…", self.run), "ek-primary")
         self._lay_out(self._editor, bar(run, self._suggestion, self._clear, self._status), self._results)
         self._edit(start)
         self._retitle()
@@ -141,7 +142,7 @@ class Workbench(View):
 
     def _edit(self, base: Template, said: str = "") -> None:
         self._base = base
-        self._status.value = muted(said or (count(len(base.examples), "example") if base.examples else ""))
+        self._status.value = muted(said or (counted(len(base.examples), "example") if base.examples else ""))
         show(self._clear, bool(base.examples))
         show(self._suggestion, bool(self._trials))
         show(self._results, bool(self._trials))
@@ -155,7 +156,7 @@ class Workbench(View):
             base = self.template
             if not self._labelled.shown_as_examples(base)[row]:
                 base = self._labelled.with_example(base, row)
-            self._edit(base, f"{count(len(base.examples), 'example')}. Run to see the effect.")
+            self._edit(base, f"{counted(len(base.examples), 'example')}. Run to see the effect.")
 
         self._guarded(add)()
 
@@ -236,7 +237,7 @@ class Workbench(View):
 
     def _note(self) -> str:
         left_out = int((~self._scored).sum())
-        parts = [f"{count(len(self._labelled))} with a true label"]
+        parts = [f"{counted(len(self._labelled))} with a true label"]
         parts += [f"{left_out:,} left out as examples"] if left_out else []
         return " · ".join([*parts, "you tune on these rows, so confirm on others"])
 

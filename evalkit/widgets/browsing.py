@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import ipywidgets as w
 import numpy as np
 
-from evalkit.core.cells import encodable
+from evalkit.core.cells import counted, encodable
 from evalkit.core.frames import Columns, Table
 from evalkit.core.template import Template
 from evalkit.stats.inputs import Array
-from evalkit.widgets.base import View, bar, count, show, watched
+from evalkit.widgets.base import View, bar, show, watched
 from evalkit.widgets.controls import Filter, Pager, hashable, numbered
 from evalkit.widgets.rows import Rows
 from evalkit.widgets.snapshot import Snapshot
@@ -97,7 +97,7 @@ class Browser(View):
         self._pager.fill(self._order[kept[self._order]], caption + self._filter.caption)
 
     def _note(self) -> str:
-        return count(len(self._rows)) + (f" · {self._failed.sum():,} failed" if self._rows.judges else "")
+        return counted(len(self._rows)) + (f" · {self._failed.sum():,} failed" if self._rows.judges else "")
 
     def _static(self) -> str:
         return self._pager.to_html()

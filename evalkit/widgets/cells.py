@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from evalkit.core.cells import as_text, plain
+from evalkit.core.cells import as_text, counted, plain
 from evalkit.display import clip, format_value, html_text
-from evalkit.widgets.base import count, muted
+from evalkit.widgets.base import muted
 
 LIMIT = 6_000  # characters of a cell on a page of several rows
 _LEAST_PART = 100  # what a chunk or message counts for at least, so that a list of empty ones ends too
@@ -94,7 +94,7 @@ def _parts(parts: Iterable[tuple[str, str, str]], total: int, noun: str, limit: 
     share = max(limit // total, limit // 10)  # one huge part must not push out the rest
     for head, text, kind in parts:
         if limit <= 0:
-            return "".join(shown) + muted(f"… and {count(total - len(shown), noun)} more", "div")
+            return "".join(shown) + muted(f"… and {counted(total - len(shown), noun)} more", "div")
         shown.append(
             f'<div class="ek-part{kind}">{head}<span class="ek-text">{_marked(text, share, marked)}</span></div>'
         )

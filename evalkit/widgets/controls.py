@@ -8,10 +8,10 @@ from typing import Any
 import ipywidgets as w
 import numpy as np
 
-from evalkit.core.cells import encodable
+from evalkit.core.cells import counted, encodable
 from evalkit.display import clip, html_text
 from evalkit.stats.inputs import Array, factorize
-from evalkit.widgets.base import bar, button, count, muted, show, watched
+from evalkit.widgets.base import bar, button, muted, show, watched
 
 _MOST_VALUES = 200  # in a filter's list
 
@@ -50,7 +50,7 @@ class Pager(w.VBox):  # type: ignore[misc]
         """Show these items under a caption of plain text."""
         self.items = items
         self._summary.value = f"<b>{html_text(caption)}</b>" + (
-            muted(f" · {count(len(items), self._noun)}") if len(items) else ""
+            muted(f" · {counted(len(items), self._noun)}") if len(items) else ""
         )
         self.turn_to(0)
 

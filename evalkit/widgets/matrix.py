@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import ipywidgets as w
 import numpy as np
 
+from evalkit.core.cells import counted
 from evalkit.core.errors import InputError
 from evalkit.core.frames import Columns
 from evalkit.core.template import Template
@@ -16,7 +17,7 @@ from evalkit.labels import column_of
 from evalkit.stats import Agreement, paired_difference
 from evalkit.stats.inputs import Array, cluster_codes
 from evalkit.stats.labels import Classes
-from evalkit.widgets.base import View, bar, button, count, flag, muted, watched
+from evalkit.widgets.base import View, bar, button, flag, muted, watched
 from evalkit.widgets.cells import chip
 from evalkit.widgets.controls import Filter, Pager
 from evalkit.widgets.panel import Axis, Panel
@@ -204,12 +205,12 @@ class ConfusionMatrix(View):
         keys = None if self._clusters is None else self._clusters[both]
         gain = paired_difference(*((one.codes == self._truth)[both] for one in (panel, first)), clusters=keys)
         p_value = "p < 0.001" if gain.p_value < 0.001 else f"p = {gain.p_value:.2g}"
-        text = f"Accuracy of {panel.name} minus {first.name}: {gain.text('+.3f')}, {p_value}, on {count(gain.n)}."
+        text = f"Accuracy of {panel.name} minus {first.name}: {gain.text('+.3f')}, {p_value}, on {counted(gain.n)}."
         return muted(text, "div")
 
     def _note(self) -> str:
         result = self.agreement
-        parts = [f"{count(result.n + result.failed)} with a true label{self._filter.caption}"]
+        parts = [f"{counted(result.n + result.failed)} with a true label{self._filter.caption}"]
         parts += [f"{result.unlabelled:,} without"] if result.unlabelled else []
         return " · ".join([*parts, "95% intervals, over the rows that did not fail"])
 

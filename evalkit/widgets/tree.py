@@ -8,13 +8,13 @@ import ipywidgets as w
 import numpy as np
 import pandas as pd
 
-from evalkit.core.cells import plain
+from evalkit.core.cells import counted, plain
 from evalkit.core.errors import InputError, choices
 from evalkit.core.frames import Table
 from evalkit.display import clip, format_value, html_text
 from evalkit.tracing.frame import COLUMNS
 from evalkit.tracing.values import from_text
-from evalkit.widgets.base import View, bar, count, error_html, muted, watched
+from evalkit.widgets.base import View, bar, error_html, muted, watched
 from evalkit.widgets.cells import card, cell_html, chip, fields_html, folded, track
 from evalkit.widgets.controls import Pager
 
@@ -93,7 +93,7 @@ class Trace(View):
             name,
             "" if np.isnan(start + end) else track(start, max(start, end)),
             "" if span["seconds"] is None else _duration(span["seconds"]),
-            muted(count(int(span["tokens"]), "token")) if span["tokens"] else "",
+            muted(counted(int(span["tokens"]), "token")) if span["tokens"] else "",
         ]
         kind = " ek-good" * (position == self._chosen) + " ek-failed" * bool(span["error"])
         return f'<div class="ek-span{kind}">{"".join(f"<div>{cell}</div>" for cell in cells)}</div>'
@@ -115,7 +115,7 @@ class Trace(View):
     def _note(self) -> str:
         spans = self._spans
         parts = [clip(self._which.value, 64), *([] if np.isnan(self._seconds) else [_duration(self._seconds)])]
-        parts += [count(int(spans["tokens"].sum()), "token")] if spans["tokens"].notna().any() else []
+        parts += [counted(int(spans["tokens"].sum()), "token")] if spans["tokens"].notna().any() else []
         if spans["cost_usd"].notna().any():
             unpriced = (spans["tokens"].notna() & spans["cost_usd"].isna()).any()
             parts.append(f"{'at least ' * bool(unpriced)}${format_value(float(spans['cost_usd'].sum()))}")
