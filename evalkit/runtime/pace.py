@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
-from statistics import median
+from math import inf
 from typing import NamedTuple
+
+from evalkit.runtime.chance import Chance
 
 _RAMP_START = 20.0  # requests a second
 _RAMP_STEP = 4.0  # added by each request, so the rate doubles about every 0.17 s
 _SURE = 150  # a rate is never taken to be known better than to one part in this many
-_SLOWEST = 0.5  # requests a second; a provider that allows fewer says how long to wait
-_ROUND = 7  # rejections after which to ask whether slowing down has helped
+_SLOWEST = 0.5  # requests a second, below which a rate is believed only on several answers
+_STALE = 25.0  # seconds at one pace with no rejection, after which twice that pace is tried
 _JITTER = 0.012  # seconds left between requests where a limit has no slack
 
 
@@ -61,8 +63,7 @@ class Limit:
         self._sends: deque[Mark] = deque(maxlen=4096)  # since the last rejection
         self._rejections: deque[Mark] = deque(maxlen=8)
         self._measured, self._trust, self._since, self._set_at = 0.0, 1.0, 0, 0.0
-        self._reported = self._floor = 0.0
-        self._round: list[tuple[float, float]] = []  # the units accepted and the rate measured, at each rejection
+        self._reported = self._held = 0.0
 
     def delay(self, cost: float, now: float) -> float:
         return self._bucket.delay(cost, now) if self._bucket else 0.0
@@ -74,32 +75,44 @@ class Limit:
         if self._bucket:
             self._bucket.level -= cost
             if self._bucket.level < self._bucket.rate / 4:  # only a pace that holds the run back is worth testing
-                self._since += 1
-                creep = 1 + (self._since / min(self._trust**1.5, 2 * _SURE)) ** 3 / self._trust
-                self._bucket.rate = self._measured * min(creep, 1.15 ** min(self._since, 100))
+                self._since, self._held = self._since + 1, self._held + cost / self._bucket.rate
+                self._bucket.rate = self._trial_rate()
         return mark
 
-    def refund(self, cost: float) -> None:
-        """A rejected request used none of the allowance."""
-        self._refunded += cost
+    def _trial_rate(self) -> float:
+        """The measured rate, creeping up. After long with no rejection it soars: others may have left the account."""
+        creep = 1 + (self._since / min(self._trust**1.5, 2 * _SURE)) ** 3 / self._trust
+        stale = min(self._held / _STALE, 2)
+        soared = self._measured * 2 ** min(stale, self._since / (2 * _SURE)) ** 4
+        regained = min(self._measured * 2**stale**4, self._reported / (1 + _JITTER))
+        return min(max(self._measured * creep, soared, regained), self._measured * 1.15 ** min(self._since, 100))
 
-    def adopt(self, per_minute: float, rejection: Rejection) -> None:
+    def refund(self, cost: float, *, by_chance: bool = False) -> None:
+        """A rejected request used none of the allowance. One rejected by chance gives its turn to the next."""
+        self._refunded += cost
+        if by_chance and self._bucket:
+            self._bucket.level += cost
+
+    def adopt(self, per_minute: float, rejection: Rejection, trust: float = 2 * _SURE) -> None:
         """Start from the reported limit. Rejections still correct it, since others may share the account."""
         if self._bucket is None:
             self._reported = per_minute / 60
-            self._set(self._reported, 2 * _SURE, rejection)
+            self._set(self._reported, trust, rejection)
+
+    def predates(self, rejection: Rejection) -> bool:
+        """Whether the rejected request went out before the pace was last cut."""
+        return rejection.sent.at < self._set_at and bool(self._rejections)
 
     def exceeded(self, rejection: Rejection) -> bool:
         """Measure the rate again. False if there is none to measure, because nothing is being accepted."""
         here = Mark(rejection.sent.at, rejection.sent.units - self._refunded)
-        if here.at < self._set_at and self._rejections:
-            return True  # it went out before the pace was last cut
+        if self.predates(rejection):
+            return True
         if self._rejections or not self._reported:
             refused_all = len(self._rejections) >= 4 and here.units <= self._rejections[-4].units
             if refused_all or (here.units <= 0 and not self._reported):
                 return False
             self._set(*self._measure(here, rejection), rejection)
-            self._doubt(here, rejection)
         self._sends.clear()
         self._rejections.append(here)
         if rejection.wait > 1:  # a long pause that the provider ordered says nothing about its rate
@@ -125,29 +138,17 @@ class Limit:
             rate = min(rate, self._bucket.rate)
         if trust < 10 and rejection.wait and not self._reported:
             rate = max(rate, cost / rejection.wait / 4)  # on so little evidence, go by the server's short wait
-        slowest = min(_SLOWEST * cost, self._reported / 10 or _SLOWEST * cost)
-        return max(rate, slowest, self._floor), min(max(trust, 1), _SURE)
-
-    def _doubt(self, here: Mark, rejection: Rejection) -> None:
-        """Scattered rejections that go on at any pace are not about the pace. Speed up: a real limit will show."""
-        self._round.append((here.units, self._measured))
-        if len(self._round) == _ROUND:
-            accepted, rates = zip(*self._round, strict=True)
-            middle = _ROUND // 2
-            early, late = (accepted[middle] - accepted[0]) / middle, (accepted[-1] - accepted[middle]) / middle
-            if rejection.cost / 2 <= late < min(50 * rejection.cost, 4 * early):  # at a real limit they thin out fast
-                self._floor = 4 * median(rates)
-                self._set(self._floor, self._trust, rejection)
-            else:
-                self._floor = 0.0
-            self._round.clear()
+        if trust < 3 or self._reported:
+            rate = max(rate, min(_SLOWEST * cost, self._reported / 10 or inf))
+        return rate, min(max(trust, 1), _SURE)
 
     def _set(self, rate: float, trust: float, rejection: Rejection) -> None:
         margin = 1 + _JITTER * min(1, rejection.cost / rate)
         # A pause of one round trip leaves the provider's allowance enough to absorb the network's jitter.
         pause = min(rejection.now - rejection.sent.at, 0.25)
         self._bucket = Bucket(rate / margin, rejection.now, level=-rate * pause)
-        self._measured, self._trust, self._since, self._set_at = rate / margin, trust, 0, rejection.now
+        self._measured, self._trust, self._set_at = rate / margin, trust, rejection.now
+        self._since, self._held = 0, 0.0
 
 
 class Pace:
@@ -157,6 +158,8 @@ class Pace:
         self._restarts = self._credits = 0
         self._started = now
         self._ramp: Bucket | None = None
+        self._chance = Chance()
+        self._stalled_at, self._answers = -inf, 0  # when nothing was last being accepted, and the answers since
         self._start(now, pause=0)
 
     @property
@@ -170,6 +173,7 @@ class Pace:
         return max(limit.delay(costs[unit], now) for unit, limit in self._limits.items())
 
     def send(self, costs: Mapping[str, float], now: float) -> dict[str, Mark]:
+        self._chance.sent()
         if self._ramp:
             self._ramp.rate += _RAMP_STEP
             if self._credits:
@@ -180,13 +184,21 @@ class Pace:
 
     def answered(self, sent: float) -> None:
         """An answer lets the next request go at once, so a quick server is not held to the ramp."""
+        self._answers += 1
         if sent >= self._started:
             self._credits, self._restarts = min(self._credits + 1, 8), 0
 
     def throttled(self, rejections: Mapping[str, Rejection], unit: str, reported: Mapping[str, float]) -> None:
         """Learn from a 429, given in each unit, that was about `unit`."""
         rejection = rejections[unit]
-        if rejection.sent.at < self._started:
+        is_stale = rejection.sent.at < self._started
+        is_news = not (is_stale or self._limits[unit].predates(rejection))
+        by_chance = self._chance.explains(is_news)
+        if is_stale:
+            return
+        if by_chance:
+            for name, limit in self._limits.items():
+                limit.refund(rejections[name].cost, by_chance=True)
             return
         self._ramp = None
         for name, per_minute in reported.items():
@@ -194,9 +206,21 @@ class Pace:
         measured = self._limits[unit].exceeded(rejection)
         for name, limit in self._limits.items():
             limit.refund(rejections[name].cost)
+        is_explained = reported and rejection.wait  # a stated limit with a stated wait is no chance
         if not measured:
-            self._restarts += 1
-            self._start(rejection.now, pause=min(0.05 * 1.5 ** min(self._restarts, 20), 3.0))
+            self._stalled(rejections["requests"], blind=not reported)
+        elif is_news and not is_explained and self._chance.is_found():
+            self._start(rejection.now, pause=0)
+
+    def _stalled(self, rejection: Rejection, *, blind: bool) -> None:
+        """Nothing is being accepted, so wait and begin again. Stalls with an answer or two between are a low limit."""
+        self._restarts, self._chance = self._restarts + 1, Chance()
+        self._start(rejection.now, pause=min(0.05 * 1.5 ** min(self._restarts, 20), 3.0))
+        if self._answers:
+            if blind and self._answers <= 2 and self._stalled_at > rejection.now - 60:
+                self._ramp = None
+                self._limits["requests"].adopt(60 * self._answers / (rejection.now - self._stalled_at), rejection, 2)
+            self._stalled_at, self._answers = rejection.now, 0
 
     def _start(self, now: float, pause: float) -> None:
         self._limits = {"requests": Limit(), "tokens": Limit()}

@@ -92,17 +92,39 @@ def test_two_calls_with_their_own_model_objects_share_one_limit():
         assert provider.stats()["rejected"] < 15
 
 
-def test_rejections_that_have_nothing_to_do_with_the_pace_do_not_bring_it_to_a_crawl():
-    with virtual_provider(latency=0.3) as provider:
+@pytest.mark.parametrize("share", [0.05, 0.25])
+@pytest.mark.parametrize("profile", ["blind", "hosted"])
+def test_rejections_that_have_nothing_to_do_with_the_pace_hardly_slow_it(profile, share):
+    with virtual_provider(profile, rpm=1200) as provider:
         luck = random.Random(0)
 
         async def reject_some(elapsed, body):
-            return Response(429, {}, b"{}") if luck.random() < 0.05 else None
+            return Response(429, {}, b"{}") if luck.random() < share else None
 
         provider.intercept = reject_some
-        run(provider, 1500)
+        run(provider, 1000)
 
-        assert provider.elapsed < 45
+        assert provider.ideal_seconds(1000) / provider.elapsed > 0.7
+
+
+def test_the_whole_limit_is_taken_up_again_when_others_stop_using_it():
+    with virtual_provider("hosted", rpm=600, latency=0.5) as provider:
+        judges = {name: ek.judge(ek.templates.HALLUCINATION, model=provider.model(name)) for name in "abc"}
+        ek.evaluate(marked_rows(320), judges, cache=False, progress=False)  # each model is paced by itself
+
+        seen = provider.stats()
+        assert seen["accepted"] == 960
+        assert 96 / provider.elapsed > 0.75
+        assert seen["rejected"] / seen["requests"] < 0.1
+
+
+@pytest.mark.parametrize("rpm", [3, 10, 15, 25])
+def test_a_very_low_limit_with_no_headers_fails_no_row(rpm):
+    with virtual_provider("blind", rpm=rpm, latency=0.5) as provider:
+        seen = run(provider, 100)
+
+        assert provider.ideal_seconds(100) / provider.elapsed > 0.8
+        assert seen["rejected"] / seen["requests"] < 0.25
 
 
 def test_a_call_inside_a_function_draws_no_bar_of_its_own(capsys):
