@@ -158,3 +158,10 @@ class Binding:
         if self._same_names:
             return row
         return {name: plain(source(row)) if callable(source) else row[source] for name, source in self._sources.items()}
+
+    def with_column(self, error: str) -> str:
+        """A row's error about a variable, with the user's own name for the column that it was read from."""
+        for name, source in self._sources.items():
+            if source != name and not callable(source) and error.startswith(opening := f"missing_input: {name!r} "):
+                return f"{opening}(the column {source!r}) {error.removeprefix(opening)}"
+        return error

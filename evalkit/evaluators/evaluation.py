@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from evalkit.core.errors import InputError, RunStopped, choices
 from evalkit.core.frames import Binding, Columns, Table
 from evalkit.core.output import frame_like, remember_origin
+from evalkit.core.score import Score
 from evalkit.evaluators.base import Evaluator, Scores, failed
 from evalkit.evaluators.results import Results
 from evalkit.runtime.engine import aexecute, execute, map_rows
@@ -25,7 +27,10 @@ async def score_row(evaluator: Evaluator, binding: Binding, row: dict[str, Any],
         fields = await run.call(binding.fields, {"row": row}) if binding.calls_user_code else binding.fields(row)
     except Exception as error:
         return failed(error)
-    return await evaluator(fields, run)
+    scores = await evaluator(fields, run)
+    if isinstance(scores, Score) and scores.error:
+        return replace(scores, error=binding.with_column(scores.error))
+    return scores
 
 
 class Evaluation:

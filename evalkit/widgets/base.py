@@ -107,7 +107,3 @@ def error_html(error: object) -> str:
 def quiet() -> warnings.catch_warnings[None]:
     """A context for statistics, in which one that is undefined needs no warning, because it shows as a dash."""
     return warnings.catch_warnings(action="ignore", category=EvalkitWarning)
-
-
-def count(number: int, noun: str = "row") -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import ipywidgets as w
 import numpy as np
 
-from evalkit.core.cells import encodable
+from evalkit.core.cells import counted, encodable
 from evalkit.core.errors import InputError
 from evalkit.core.frames import Table
 from evalkit.core.rails import Rails, read_rails
@@ -20,7 +20,7 @@ from evalkit.labels import labeller_agreement, load_labels, row_ids
 from evalkit.stats.inputs import Array
 from evalkit.stats.labels import Classes
 from evalkit.store.labels import Label, LabelSet, label_sets
-from evalkit.widgets.base import View, bar, button, count, muted, quiet, show
+from evalkit.widgets.base import View, bar, button, muted, quiet, show
 from evalkit.widgets.cells import card, cell_html, chip, columns_html, fields_html, track
 from evalkit.widgets.doubt import doubtfulness
 from evalkit.widgets.keys import key_box
@@ -211,7 +211,7 @@ class LabellingQueue(View):
         with quiet():
             pairs = labeller_agreement(self._set.name)
         lines = (
-            f"Your kappa with {other} {result.kappa}, on {count(result.n)} that you both labelled"
+            f"Your kappa with {other} {result.kappa}, on {counted(result.n)} that you both labelled"
             for pair, result in pairs.items()
             for other in pair
             if self._labeller in pair and other != self._labeller
@@ -220,7 +220,7 @@ class LabellingQueue(View):
 
     def _note(self) -> str:
         skipped = sum(label.label is None for label in self._given)
-        parts = [f"{len(self._given) - skipped:,} of {count(len(self._ids))} labelled by {self._labeller}"]
+        parts = [f"{len(self._given) - skipped:,} of {counted(len(self._ids))} labelled by {self._labeller}"]
         parts += [f"{skipped:,} skipped"] if skipped else []
         order = "random order" if self._order == "random" else "most doubtful first, which is kept out of rates"
         return " · ".join([*parts, order])

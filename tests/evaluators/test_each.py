@@ -89,3 +89,10 @@ def test_the_lowest_grade_of_a_scale_is_not_read_as_support():
 @pytest.mark.parametrize(("rails", "score"), [([1, 2, 3], 1), (["yes", "no"], 0), (["news", "blog", "shop"], None)])
 def test_no_chunks_get_a_score_on_the_judge_s_scale(rails, score):
     assert ek.each(ek.Template("{reference}", rails)).score({"reference": []}, model=chunk_model()).score == score
+
+
+@pytest.mark.parametrize(("cell", "fault"), [("One passage.", "must be a list of chunks"), (None, "is null")])
+def test_an_error_names_the_column_that_a_variable_was_read_from(cell, fault):
+    rows, model = [{"input": "Why?", "passages": cell}], ek.ScriptedModel("relevant")
+    (row,) = ek.evaluate(rows, ek.each(), columns={"reference": "passages"}, model=model)
+    assert row["relevance_error"].startswith(f"missing_input: 'reference' (the column 'passages') {fault}")
