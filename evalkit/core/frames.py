@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, repeat
 from typing import Any, Literal
 
 from evalkit.core.cells import plain
@@ -83,7 +84,8 @@ class Table:
         names = self.columns if names is None else names
         if not names:
             return ({} for _ in range(len(self)))
-        return (dict(zip(names, row, strict=True)) for chunk in self.chunks(names) for row in zip(*chunk, strict=True))
+        cells = chain.from_iterable(zip(*chunk, strict=True) for chunk in self.chunks(names))
+        return map(dict, map(zip, repeat(names), cells))
 
     def _reader(self, name: Any) -> Callable[[slice], list[Any]]:
         self.need(name)

@@ -15,6 +15,7 @@ from evalkit.store.database import Database, StoreError, home
 CacheMode = bool | Literal["refresh"]
 
 _GROUPED_ABOVE = 750  # answers a second
+_LOOK_UP = "SELECT raw FROM answers WHERE key = ? AND rowid > ?"
 _unsaved: dict[Path, dict[bytes, bytes]] = {}  # shared by the runs of one process, as their calls in flight are
 
 
@@ -42,7 +43,7 @@ class Cache:
                 self._holding = True
                 database.hold_snapshot()
                 asyncio.get_running_loop().call_soon(self._release)
-            found = database.read("SELECT raw FROM answers WHERE key = ? AND rowid > ?", (key, self._stale_up_to))
+            found = database.read(_LOOK_UP, (bytearray(key), self._stale_up_to))  # sqlite3 binds bytes more slowly
         except StoreError as error:
             if not error.busy:
                 self._reads = False
