@@ -17,6 +17,8 @@ from evalkit.scale.owner import Owner
 from evalkit.scale.worker import Job, Worker
 from evalkit.store.database import home
 
+_DEATHS = 5  # of workers with no batch finished. Ray itself never gives up on a row that kills every worker
+
 
 def evaluate(
     dataset: Any,
@@ -71,7 +73,7 @@ def evaluate(
     size = workers or max(1, int(ray.cluster_resources().get("CPU", 1)))
     scored = dataset.repartition(target_num_rows_per_block=batch_size).map_batches(
         Worker,
-        fn_constructor_args=(Job(chosen, columns, model, run.chosen), owner),
+        fn_constructor_args=(Job(chosen, columns, model, run.chosen, size + _DEATHS), owner),
         batch_format="pyarrow",
         batch_size=None,
         # Two batches at a time, so that the provider is kept busy while one waits for its slowest row.
@@ -80,7 +82,7 @@ def evaluate(
         ),
         num_cpus=num_cpus,
         num_gpus=num_gpus,
-        memory=2**27,  # Ray spreads only actors that reserve something; the others land at random
+        memory=2**28,  # Ray spreads only actors that reserve something; the others land at random
     )
     scored.context.raise_original_map_exception = True  # so that `except RunStopped` works
     return scored

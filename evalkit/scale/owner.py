@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import Callable
+from typing import Any
 
 from evalkit.core.errors import RunStopped
 from evalkit.core.messages import Reply, Request
@@ -27,6 +28,8 @@ class Owner:
         self._run = Run(cache=cache, budget=budget)
         self._models: dict[bytes, RemoteModel] = {}
         self._connected = {settings: asyncio.Event() for settings in expected}  # workers start up meanwhile
+        self._schema: Any = None
+        self._starts = 0
         self._answers: dict[bytes, asyncio.Task[Answer]] = {}
 
     async def connect(self, settings: bytes, build: Callable[..., RemoteModel], key: str) -> None:
@@ -35,12 +38,24 @@ class Owner:
         finally:
             self._connected[settings].set()
 
+    async def worker_started(self) -> int:
+        """How many have, since a batch was last finished."""
+        self._starts += 1
+        return self._starts
+
+    async def agree_on(self, schema: Any) -> Any:
+        """The columns that every batch gets: those of the first."""
+        self._schema = self._schema or schema
+        return self._schema
+
     async def look_up(self, keys: list[bytes]) -> list[bytes | None]:
         return [await self._run.session.cache.get(key) for key in keys]
 
-    async def keep(self, answers: dict[bytes, bytes]) -> list[str]:
+    async def keep(self, answers: dict[bytes, bytes], ends_batch: bool) -> list[str]:
         """Store what a worker's own model answered. Returns any warnings about the cache."""
         session = self._run.session
+        if ends_batch:
+            self._starts = 0
         for key, raw in answers.items():
             session.cache.put(key, raw)
         session.cache.save()

@@ -30,6 +30,7 @@ class Job:
     columns: Columns | None
     model: Model | str | None
     chosen: dict[Any, Model]
+    most_starts: int
 
     def needed(self, available: list[str]) -> list[str]:
         """The columns to convert, which leaves out tensors and whatever else no evaluator reads."""
@@ -45,12 +46,16 @@ class Worker:
 
     def __init__(self, job: Job, owner: Any) -> None:
         self._job, self._owner = job, owner
+        self._schema: Any = None
+        self._starts = owner.worker_started.remote()
 
     def __call__(self, batch: Any) -> Any:
         import polars as pl
         import ray
 
         job, run = self._job, _WorkersRun(self._job, self._owner)
+        if ray.get(self._starts) > job.most_starts:
+            raise RunStopped("Workers keep dying, so a row may crash them or exhaust their memory. See Ray's logs.")
         rows = pl.from_arrow(batch.select(job.needed(batch.column_names)))
         try:
             scores = Evaluation(rows, job.evaluators, run, columns=job.columns, progress=False).execute().to_arrow()
@@ -60,11 +65,26 @@ class Worker:
             for notices in ray.get(run.cache.saves):
                 for notice in notices:
                     warnings.warn(notice, EvalkitWarning, stacklevel=1)
-        for name in scores.column_names:
-            if name in batch.column_names:
-                raise InputError(f"The dataset already has a column {name!r}. Drop it, or rename the evaluator.")
-            batch = batch.append_column(name, scores[name])
-        return batch
+        self._schema = self._schema or ray.get(self._owner.agree_on.remote(scores.schema))
+        return _joined(batch, scores, self._schema)
+
+
+def _joined(batch: Any, scores: Any, schema: Any) -> Any:
+    """The batch with its scores, in the columns that all batches share. A reader of Parquet would drop any others."""
+    import pyarrow as pa
+
+    for name in scores.column_names:
+        if name not in schema.names and scores[name].null_count < len(scores):
+            raise InputError(
+                f"Only some batches have the column {name!r}, because a function does not always return the same "
+                'scores. Name them all: ek.evaluator(function).replace(parts=("first", "second")).'
+            )
+    for field in schema:
+        if field.name in batch.column_names:
+            raise InputError(f"The dataset already has a column {field.name!r}. Drop it, or rename the evaluator.")
+        given = scores[field.name] if field.name in scores.column_names else pa.nulls(len(batch), field.type)
+        batch = batch.append_column(field.name, given)
+    return batch
 
 
 class _OwnersCache(Cache):
@@ -92,7 +112,7 @@ class _OwnersCache(Cache):
 
     def save(self, *, last: bool = False) -> None:
         answers, self._unsaved, self._saving = self._unsaved, {}, None
-        self.saves.append(self._owner.keep.remote(answers))
+        self.saves.append(self._owner.keep.remote(answers, last))
 
     async def _look_up(self) -> None:
         await asyncio.sleep(_GATHER)

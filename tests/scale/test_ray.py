@@ -125,6 +125,35 @@ ek.scale.evaluate(ray.data.from_items(marked_rows(400)), ek.templates.HALLUCINAT
     assert provider.stats()["requests"] <= 400 + 8
 
 
+def test_every_file_has_the_same_columns_when_a_whole_batch_fails(nodes, tmp_path):
+    def sizes(id):
+        return {"half": 1 / (id < 80), "double": id * 2}
+
+    def uneven(id):
+        return {f"part{id // 20}": 1}
+
+    dataset = ray.data.from_pandas(frame(100))
+    ek.scale.evaluate(dataset, sizes, batch_size=20, workers=1).write_parquet(tmp_path / "out")
+
+    assert len({tuple(pd.read_parquet(file)) for file in (tmp_path / "out").iterdir()}) == 1
+    assert by_id(pd.read_parquet(tmp_path / "out"))["sizes_double_score"].count() == 80
+    with pytest.raises(ek.InputError, match=r"Only some batches.*parts="):
+        ek.scale.evaluate(dataset, uneven, batch_size=20, workers=1).take_all()
+
+
+def test_a_row_that_kills_every_worker_ends_the_job(nodes, tmp_path, monkeypatch):
+    monkeypatch.setattr("evalkit.scale.dataset._DEATHS", 1)
+
+    def fatal(id):
+        (tmp_path / str(os.getpid())).touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    with pytest.raises(ek.RunStopped, match="keep dying"):
+        ek.scale.evaluate(ray.data.from_pandas(frame(1)), fatal, workers=1).take_all()
+
+    assert len([file for file in tmp_path.iterdir() if file.name.isdecimal()]) == 2
+
+
 def test_mistakes_are_found_before_any_work(nodes, sim):
     with pytest.raises(ek.InputError, match="Ray Dataset"):
         ek.scale.evaluate(frame(1), JUDGE, model=sim.model())
