@@ -3,8 +3,8 @@
     python -m benchmarks.everything [FEATURE ...]
 
 Growth is the time for a row at the largest size over that at the usual size, so 1 is linear. The floor is a
-plain program over the same number of usual pandas rows; features.py describes each. Memory is the most that this
-process gained during the largest run. The local judge has its own script, local_speed.py.
+plain program over the same rows in pandas; floors.py describes each. Memory is the most that this process gained
+during the largest run.
 """
 
 import contextlib
@@ -15,6 +15,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -68,17 +69,22 @@ def on_ray(feature: Feature, model: Any) -> list[tuple[float, float]]:
 
 def report(name: str, provider: Simulator) -> None:
     feature, model = FEATURES[name], provider.model()
-    floor = once(feature.floor, "pandas", 10 * feature.usual, model)[0]
+
+    @cache
+    def floor(shape: str) -> float:
+        return once(feature.floor, shape, 10 * feature.usual, model)[0]
+
     for interface in feature.interfaces:
         if interface == "notebook":
             measured = in_a_notebook(name, provider.url)
         else:
             measured = on_ray(feature, model) if interface == "ray" else sizes(feature, interface, model)
         (tiny, _), (usual, _), (large, memory) = measured
+        shape = interface if interface in ("long texts", "wide frame") else "pandas"
+        beside = f"{large / floor(shape):.2f} × {feature.floor.__name__}" if feature.floor else ""
         print(
             f"| {name} | {interface} | {feature.usual:,} | {tiny * 1000:,.0f} | {usual * 1000:,.0f}"
-            f" | {large * 1000:,.0f} | {large / usual / 10:.1f} | {memory:.0f}"
-            f" | {large / floor:.2f} × {feature.floor.__name__} |",
+            f" | {large * 1000:,.0f} | {large / usual / 10:.1f} | {memory:.0f} | {beside} |",
             flush=True,
         )
 

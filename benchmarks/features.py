@@ -4,7 +4,6 @@ A job takes the data and a model, does any set-up, and returns the call to time.
 """
 
 import asyncio
-import json
 import random
 import subprocess
 import sys
@@ -13,11 +12,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import aiohttp
 import pandas as pd
 import polars as pl
 
 import evalkit as ek
+from benchmarks.floors import bare_requests, bare_shells, json_loop, pandas_csv
 from benchmarks.rows import make_rows
 
 JUDGE = ek.templates.HALLUCINATION
@@ -114,31 +113,74 @@ def tool_calls(data: Any, model: Any) -> Callable[[], Any]:
     return lambda: [ek.agents.match_tool_calls(made, made[::-1]) for made in calls]
 
 
-def bare_requests(data: Any, model: Any) -> Callable[[], Any]:
-    """One request a row with aiohttp, 64 at a time, with nothing read or kept."""
-    rows = iter(data.to_dict("records"))
-
-    async def worker(session: aiohttp.ClientSession) -> None:
-        for row in rows:
-            body = {"model": "sim", "messages": [{"role": "user", "content": JUDGE.text.format(**row)}]}
-            async with session.post(f"{model.url}chat/completions", json=body) as response:
-                await response.read()
-
-    async def send() -> None:
-        async with aiohttp.ClientSession() as session:
-            await asyncio.gather(*(worker(session) for _ in range(64)))
-
-    return lambda: asyncio.run(send())
+def pairs(data: Any, model: Any) -> Callable[[], Any]:
+    columns = {"output_a": "output", "output_b": "reference"}
+    return partial(ek.evaluate, data, ek.pairwise(), model=model, columns=columns, progress=False)
 
 
-def json_loop(data: Any, model: Any) -> Callable[[], Any]:
-    """A Python loop that turns each row into JSON."""
-    return lambda: [json.dumps(row) for row in data.to_dict("records")]
+def chunks(data: Any, model: Any) -> Callable[[], Any]:
+    listed = data.assign(reference=[[text[:700], text[700:]] for text in data["reference"]])
+    return partial(ek.evaluate, listed, ek.each(), model=model, progress=False)
 
 
-def pandas_csv(data: Any, model: Any) -> Callable[[], Any]:
-    """pandas writing and reading a CSV file."""
-    return lambda: (data.to_csv("floor.csv"), pd.read_csv("floor.csv"))
+def judge_locally(data: Any, model: Any) -> Callable[[], Any]:
+    return partial(ek.llm_classify, data, JUDGE, model="local", progress=False)
+
+
+def sweep(data: Any, model: Any) -> Callable[[], Any]:
+    """One document and one query a row, with a retriever that does no work."""
+    texts, queries = dict(enumerate(data["reference"])), dict(enumerate(data["input"]))
+    qrels = pd.DataFrame({"query_id": list(queries), "doc_id": list(texts), "relevance": 1})
+    return partial(ek.stats.sweep, texts, queries, qrels, lambda chunks, asked, k: [list(range(k))] * len(asked))
+
+
+def ranking(data: Any, model: Any) -> Callable[[], Any]:
+    games = data.assign(
+        system_a=data["doc_id"], system_b=data["model"], winner=data["success"].map({True: "a", False: "b"})
+    )
+    return partial(ek.stats.bradley_terry, games, clusters="group")
+
+
+def report(data: Any, model: Any) -> Callable[[], Any]:
+    return partial(ek.experiments.html_report, *(experiment(data, model, name)() for name in ("old", "new")))
+
+
+def monitored(data: Any, model: Any) -> Callable[[], Any]:
+    @ek.traceable
+    def answer(question: str) -> str:
+        return question.upper()
+
+    def serve() -> None:
+        with ek.tracing.monitor([ek.templates.TOXICITY], model=model) as live:
+            for question in data["input"]:
+                answer(question)
+            live.wait()
+
+    return serve
+
+
+def guarded(data: Any, model: Any) -> Callable[[], Any]:
+    guard = ek.guard([brief], fallback=None)
+    return lambda: [guard.check({"output": output}) for output in data["output"]]
+
+
+def simulation(data: Any, model: Any) -> Callable[[], Any]:
+    """A conversation of one turn for each row, which is three calls."""
+    library = ek.agents.load_domain("library")
+    scenarios = [library.scenarios[0] | {"task_id": row, "facts": text} for row, text in enumerate(data["input"])]
+    domain = ek.agents.Domain("library", library.tools, scenarios, policy=library.policy, state=library.state)
+    return partial(ek.agents.simulate, domain, model, ek.agents.check_state(), model=model, max_turns=1, progress=False)
+
+
+def trials(data: Any, model: Any) -> Callable[[], Any]:
+    task = ek.agents.load_tasks("starter")[:1]
+    return partial(ek.agents.run_tasks, task, ek.agents.reference_agent, repetitions=len(data), progress=False)
+
+
+def reliability(data: Any, model: Any) -> Callable[[], Any]:
+    names = ["group", "success"]
+    attempts = [{name: row[name] for name in names} for row in data] if isinstance(data, list) else data[names]
+    return partial(ek.agents.pass_hat_k, attempts, task="group", success="success", k=2)
 
 
 @dataclass(frozen=True)
@@ -146,7 +188,7 @@ class Feature:
     job: Job
     usual: int
     interfaces: tuple[str, ...] = FRAMES
-    floor: Job = json_loop
+    floor: Job | None = json_loop
 
 
 def _of(call: Callable[[Any], Any]) -> Job:
@@ -164,6 +206,9 @@ FEATURES = {
         bare_requests,
     ),
     "vote": Feature(judging(ek.vote(JUDGE)), 250, ("pandas",), bare_requests),
+    "pairwise": Feature(pairs, 250, ("pandas",), bare_requests),
+    "each": Feature(chunks, 250, ("pandas",), bare_requests),
+    "local judge": Feature(judge_locally, 12, ("pandas",), None),  # local_speed.py sets it beside a peer
     "cached rows": Feature(judging(JUDGE, cached=True), 1000),
     "estimate_cost": Feature(lambda data, model: partial(ek.estimate_cost, data, JUDGE, model=model), 2000, SHAPES),
     "code check": Feature(judging(ek.checks.contains("nine")), 5000, SHAPES),
@@ -178,17 +223,35 @@ FEATURES = {
         _of(lambda data: ek.estimate_rate(values(data, "guess"), values(data, "human"), positive="factual")), 5000
     ),
     "retrieval_metrics": Feature(_of(lambda data: ek.retrieval_metrics(data, data, ["map", "ndcg@10"])), 5000),
+    "paired_difference": Feature(
+        _of(lambda data: ek.stats.paired_difference(data["score"], data["relevance"], clusters=data["group"])),
+        5000,
+        ("pandas", "polars"),
+    ),
+    "choose_threshold": Feature(
+        _of(lambda data: ek.stats.choose_threshold(data["truth"], data["score"], positive="factual")),
+        5000,
+        ("pandas", "polars"),
+    ),
+    "bradley_terry": Feature(ranking, 5000, ("pandas",)),
+    "sweep": Feature(sweep, 200, ("pandas",)),
     "CSV out and in": Feature(files("csv"), 1000, SHAPES, pandas_csv),
     "Parquet out and in": Feature(files("parquet"), 1000, FRAMES, pandas_csv),
     "save_dataset": Feature(_of(lambda data: ek.datasets.save_dataset(data, "timed")), 1000, SHAPES),
     "run_experiment": Feature(experiment, 500, SHAPES),
     "compare": Feature(comparison, 500, ("pandas",)),
+    "html_report": Feature(report, 500, ("pandas",)),
     "trace and read": Feature(traces, 1000, ("pandas",)),
+    "monitor": Feature(monitored, 400, ("pandas",), bare_requests),
+    "guard": Feature(guarded, 200, ("pandas",)),
+    "browser": Feature(_of(ek.widgets.browser), 5000, SHAPES),
     "confusion_matrix": Feature(matrix, 5000, SHAPES),
     "labelling_queue": Feature(
         _of(lambda data: ek.widgets.labelling_queue(data, "timed", ["yes", "no"])), 2000, SHAPES
     ),
     "match_tool_calls": Feature(tool_calls, 1000, ("list",)),
-    "pass_hat_k": Feature(_of(lambda data: ek.agents.pass_hat_k(data, task="group", success="success", k=2)), 5000),
+    "pass_hat_k": Feature(reliability, 5000),
+    "simulate": Feature(simulation, 100, ("pandas",), bare_requests),
+    "run_tasks": Feature(trials, 12, ("pandas",), bare_shells),
     "leaderboard": Feature(_of(lambda data: ek.agents.leaderboard(data, score="success", task="group")), 5000),
 }
