@@ -92,6 +92,22 @@ def estimate() -> str:
         return f"input tokens {estimated.input_tokens / provider.stats()['prompt_tokens'] - 1:+.1%} off the simulator's"
 
 
+def tokenizers() -> str:
+    """The estimate on public rows, against the counts of two real tokenizers. Neither is a hosted model's."""
+    from transformers import AutoTokenizer
+
+    judge, found = ek.judge(ek.templates.HALLUCINATION), []
+    for name in ("ragtruth", "halueval"):
+        rows = ek.load_benchmark(name).drop_duplicates(list(judge.inputs)).sample(300, random_state=0)
+        estimated = ek.estimate_cost(rows, judge, model=ek.ScriptedModel("factual")).input_tokens
+        texts = [message["content"] for row in rows.to_dict("records") for message in judge.prompt(row).messages]
+        for weights in ("openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"):
+            encoded = AutoTokenizer.from_pretrained(weights)(texts, verbose=False)["input_ids"]
+            counted = sum(len(ids) + 3 for ids in encoded)  # with a message's role and separators
+            found.append(f"{name} {estimated / counted - 1:+.1%} ({weights})")
+    return "; ".join(found)
+
+
 def cache() -> str:
     with Simulator() as provider:
         rows, model = make_rows(100_000), provider.model()
@@ -129,7 +145,8 @@ def startup() -> str:
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (kill, quota, bad_key, budget, estimate, cache, memory, startup)}
+    every = (kill, quota, bad_key, budget, estimate, tokenizers, cache, memory, startup)
+    cases = {case.__name__: case for case in every}
     for name in sys.argv[1:] or cases:
         with empty_cache():
             print(f"{name:10}{cases[name]()}", flush=True)
