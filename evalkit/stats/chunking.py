@@ -15,9 +15,10 @@ import numpy as np
 from evalkit.core.cells import plain
 from evalkit.core.errors import InputError, choices
 from evalkit.core.frames import Table, is_pandas
-from evalkit.display import html_card, html_table, pareto_front, plot_pareto, text_table
+from evalkit.display import clip, html_card, html_table, pareto_front, plot_pareto, text_table
 from evalkit.stats.inputs import Array, numbers, warn
 from evalkit.stats.intervals import mean
+from evalkit.stats.retrieval import read_table
 from evalkit.stats.retrieval_measures import Hits
 
 if TYPE_CHECKING:
@@ -100,7 +101,7 @@ def sweep(
     Args:
         documents: A dict or pandas series from id to text, or a frame with `doc_id` and `text` (or `reference`).
         queries: The same, or a frame with `query_id` and `text` (or `input`). Only judged ones are run.
-        qrels: A frame with `query_id`, `doc_id` and `relevance`.
+        qrels: A frame with `query_id`, `doc_id` and `relevance`, or dicts as for `retrieval_metrics`.
         retriever: `retriever(chunks, queries, k)` indexes the chunks' texts and returns, for each query's text, the
             positions of up to k chunks, best first. It is called once for each size and overlap.
         chunk_sizes: In words.
@@ -119,7 +120,7 @@ def sweep(
     if not cuts or not len(ks) or min(ks) < 1:
         raise InputError("A sweep needs a k of 1 or more, and a chunk size above an overlap of 0 or more words.")
     texts, questions = _texts(documents, "doc_id", "reference"), _texts(queries, "query_id", "input")
-    ids, judged = read_qrels(Table(qrels))
+    ids, judged = read_qrels(read_table(qrels, "relevance"))
     grades: dict[Any, dict[str, float]] = {query: {} for query in ids if str(query) in questions}
     for code, doc, grade in judged.iter_rows():
         grades.get(ids[code], {})[str(doc)] = grade
@@ -168,6 +169,8 @@ def split_text(text: str, size: int, overlap: int = 0) -> list[str]:
 
 
 def _texts(source: Any, key: str, alias: str) -> dict[str, str]:
+    from evalkit.stats.runs import id_text
+
     pairs: Iterable[tuple[Any, Any]]
     if isinstance(source, Mapping) or (is_pandas(source) and source.ndim == 1):
         pairs = source.items()
@@ -177,8 +180,9 @@ def _texts(source: Any, key: str, alias: str) -> dict[str, str]:
         pairs = zip(table.column(key), table.column(column), strict=True)
     texts: dict[str, str] = {}
     for name, text in pairs:
-        if not isinstance(text, str) or texts.setdefault(str(name), text) != text:
-            raise InputError(f"Each {key} needs one text, but {name!r} has none or several. Mend or drop it.")
+        if not isinstance(text, str) or texts.setdefault(id_text(name), text) != text:
+            has = "several" if isinstance(text, str) else clip(repr(text), 60)
+            raise InputError(f"Each {key} needs one text, but {name!r} has {has}. Give it a string, or drop it.")
     return texts
 
 

@@ -18,6 +18,11 @@ from evalkit.display import clip
 
 Array = NDArray[Any]
 
+NOT_A_SCORE = (
+    "scores looks like the judge's confidence in its own label, which is high whichever label that is. "
+    "For the chance of the positive class, pass confidence.where(label == positive, 1 - confidence)."
+)
+
 
 def aligned(**inputs: Any) -> list[Any]:
     """The inputs, each one column, with their rows in the order of the first. `None` stays `None` after the first."""
@@ -55,6 +60,11 @@ def numbers(values: Any, name: str, *, finite: bool = True) -> Array:
     if finite and np.isinf(result).any():
         raise InputError(f"{name} holds an infinite value. Replace it with a number, or with None to leave it out.")
     return result
+
+
+def is_confidence(column: Any) -> bool:
+    """Whether a column looks like a judge's confidence in its own label, which is high for either class."""
+    return str(getattr(column, "name", "")).endswith("confidence") and not (numbers(column, "scores") < 0.5).any()
 
 
 def _number(value: Any, name: str) -> float:

@@ -13,7 +13,17 @@ from evalkit.core.errors import InputError
 from evalkit.stats.agreement_result import Agreement
 from evalkit.stats.confusion import Confusion, auroc
 from evalkit.stats.estimate import Estimate
-from evalkit.stats.inputs import Array, aligned, cluster_codes, factorize, numbers, row_weights, warn
+from evalkit.stats.inputs import (
+    NOT_A_SCORE,
+    Array,
+    aligned,
+    cluster_codes,
+    factorize,
+    is_confidence,
+    numbers,
+    row_weights,
+    warn,
+)
 from evalkit.stats.intervals import Sample
 from evalkit.stats.labels import Classes, listed
 
@@ -65,6 +75,8 @@ def agreement(
         positive = True if isinstance(classes.labels[0], bool) else 1
     code = None if positive is None else classes.find(positive)
     true, given = classes.codes
+    if is_confidence(scores) and len(np.unique(given[given >= 0])) > 1:
+        raise InputError(NOT_A_SCORE)
     sample = Sample(row_weights(weights, len(true)), cluster_codes(clusters), confidence)
     ranked = None if scores is None else _oriented(numbers(scores, "scores"), given, code, len(classes.labels))
 

@@ -15,6 +15,7 @@ from evalkit.stats.inputs import Array, factorize, warn
 
 MOST_CLASSES = 1_000
 _NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,14})(\.\d+)?")
+_NULLS = ("nan", "<NA>")  # as astype(str) and numpy spell them
 _BOOLEANS = {"true": 1, "false": 0}
 _ANSWERS = {**_BOOLEANS, "yes": 1, "no": 0}
 
@@ -23,7 +24,7 @@ class Classes:
     """The classes in some columns of labels, and each row's class.
 
     A judge's labels are always text, so 1, 1.0 and "1" are one class, as are True, "true" and 1. Beside booleans,
-    "yes" and "no" are too. Blank text is missing.
+    "yes" and "no" are too. Blank text is missing, as are "nan" and "<NA>".
 
     Attributes:
         labels: The classes: as given, or else sorted and spelled as the first column that has each spells it.
@@ -60,7 +61,7 @@ class Classes:
         if _NUMBER.fullmatch(text.strip()):
             return float(text)
         word = text.strip().casefold()
-        return float(self._words[word]) if word in self._words else text if word else None
+        return float(self._words[word]) if word in self._words else text if word and text not in _NULLS else None
 
     @property
     def numeric(self) -> bool:
@@ -90,12 +91,12 @@ class Classes:
         only = [
             [labels[key] for key in labels if key not in rest] for labels, rest in ((first, second), (second, first))
         ]
+        if self.numeric and first and all(key % 1 == 0 for key in first) and sum(key % 1 != 0 for key in second) > 1:
+            raise InputError(f"{other} holds scores, not labels. Compare them with a threshold first: scores >= 0.5.")
         if not all(only):
             return
         cause = f"only {one} has {listed(only[0])} and only {other} has {listed(only[1])}"
         remedy = f"map one onto the other, such as {one}.map({{{listed(only[0][:1])}: {listed(only[1][:1])}}})"
-        if self.numeric and all(key % 1 == 0 for key in first) and sum(key % 1 != 0 for key in second) > 1:
-            raise InputError(f"{other} holds scores, not labels. Compare them with a threshold first: scores >= 0.5.")
         same_kind = len({type(key) for key in self._positions}) == 1
         # A judge can be wrong on every one of a few rows of one class.
         if not first.keys() & second.keys() and not (same_kind and len(first) == len(second) == 1):

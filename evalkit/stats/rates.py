@@ -13,7 +13,7 @@ from evalkit.display import html_card, html_table
 from evalkit.stats.estimate import Estimate
 from evalkit.stats.inputs import Array, aligned, cluster_codes, warn
 from evalkit.stats.intervals import Sample, quantile, wilson
-from evalkit.stats.labels import Classes
+from evalkit.stats.labels import Classes, listed
 
 
 class Rate(Estimate):
@@ -72,6 +72,7 @@ def estimate_rate(judged: Any, human: Any, *, positive: Any, clusters: Any = Non
     classes.check_overlap()
     several = isinstance(positive, Iterable) and not isinstance(positive, str)
     wanted = [classes.find(label) for label in (positive if several else [positive])]
+    _check_strays(classes, wanted)
     sample = Sample(np.ones(len(truth)), cluster_codes(clusters), confidence)
     judge, alone = (sample.mean(np.where(codes < 0, np.nan, np.isin(codes, wanted))) for codes in (verdicts, truth))
     strata = (np.cumsum(np.bincount(verdicts + 1) > 0) - 1)[verdicts + 1]
@@ -79,6 +80,22 @@ def estimate_rate(judged: Any, human: Any, *, positive: Any, clusters: Any = Non
     rate = Rate(value, low, high, len(truth), judge.missing)
     vars(rate).update(judge=judge, human=alone)
     return rate
+
+
+def _check_strays(classes: Classes, wanted: list[int]) -> None:
+    """A human label that the judge never gives counts as negative, which is wrong for a placeholder or a synonym."""
+    human, judged = (np.bincount(codes[codes >= 0], minlength=len(classes.labels)) for codes in classes.codes)
+    strays = [code for code in np.flatnonzero((human > 0) & (judged == 0)) if code not in wanted]
+    if not strays or np.count_nonzero(judged) < 2:
+        return
+    count = human[strays].sum()
+    message = (
+        f"{count:,} of {human.sum():,} human labels are {listed([classes.labels[code] for code in strays])}, which the "
+        "judge never gave, so they count as not positive. Make unlabelled rows null, and map the rest onto its labels."
+    )
+    if 2 * count > human.sum() or (not classes.numeric and not human[wanted].any()):
+        raise InputError(message)
+    warn(message)
 
 
 def _stratified(sample: Sample, strata: Array, labelled: Array, hit: Array) -> tuple[float, float, float]:

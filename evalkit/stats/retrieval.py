@@ -11,7 +11,7 @@ import numpy as np
 
 from evalkit.core.cells import plain
 from evalkit.core.errors import InputError
-from evalkit.core.frames import Table
+from evalkit.core.frames import Table, is_pandas
 from evalkit.core.output import frame_like
 from evalkit.display import clip
 from evalkit.stats.inputs import Array, numbers, warn
@@ -46,13 +46,13 @@ def retrieval_metrics(run: Any, qrels: Any, metrics: str | Iterable[str], *, min
     names = [metrics] if isinstance(metrics, str) else list(metrics)
     for name in names:
         parse(name)
-    table, ids = _table(run, "score"), None
+    table, ids = read_table(run, "score"), None
     if isinstance(qrels, str):
         hits, failed = _read_lists(table.column(qrels), qrels)
     else:
         from evalkit.stats.runs import read_run
 
-        ids, hits = read_run(table, _table(qrels, "relevance"))
+        ids, hits = read_run(table, read_table(qrels, "relevance"))
         failed = np.zeros(len(ids), dtype=bool)
     columns = {name: np.where(failed, np.nan, hits.measure(name, min_relevance)) for name in names}
     if unknown := int(np.isnan(sum(columns.values())).sum()):
@@ -67,7 +67,7 @@ def retrieval_metrics(run: Any, qrels: Any, metrics: str | Iterable[str], *, min
     return table.native.assign(**result) if table.kind == "pandas" else table.native.with_columns(*result)
 
 
-def _table(data: Any, value: str) -> Table:
+def read_table(data: Any, value: str) -> Table:
     """A frame, or the nested dicts of pytrec_eval and BEIR."""
     if not isinstance(data, Mapping):
         return Table(data)
@@ -88,6 +88,9 @@ def _documents(docs: Any, value: str) -> Mapping[Any, Any]:
     """One query's documents with their numbers. A plain list is a ranking, best first, or else all of grade 1."""
     if isinstance(docs, Mapping):
         return docs
+    numeric = is_pandas(docs) and docs.ndim == 1 and docs.dtype.kind in "iufb"
+    if numeric and (docs.index.dtype.kind not in "iu" or (docs.dropna().astype(float) % 1).any()):
+        return dict(docs.items())  # numbers by document, since they cannot be the ids themselves
     docs = list(docs) if isinstance(docs, Set) and value == "relevance" else plain(docs)
     if not isinstance(docs, list) or any(isinstance(doc, list | tuple | Mapping) for doc in docs):
         raise InputError(

@@ -30,6 +30,8 @@ def read_run(run: Table, qrels: Table) -> tuple[list[Any], Hits]:
         run = Table([])
     queries, docs = _query_codes(_cells(run, "query_id"), ids), _ids(_cells(run, "doc_id"), "doc_id")
     rows = pl.DataFrame({"query": queries, "doc": docs, "score": _numbers(run, "score")})
+    if "rank" in run.columns:
+        _warn_of_distances(run, rows)
     if docs.null_count() and rows.filter(docs.is_null())["score"].is_not_nan().any():
         raise InputError("The run has rows with a score and no doc_id. Fill in their ids, or drop them.")
     # A row with neither is what explode() leaves of a query that retrieved nothing.
@@ -109,17 +111,42 @@ def _ids(cells: Cells, name: str) -> pl.Series:
             parts = (pa.array(cells[block], pa.string_view(), from_pandas=True) for block in blocks(cells))
             return pl.concat(map(pl.Series, parts))
     try:
-        ids = cells if isinstance(cells, pl.Series) else pl.Series(pa.array(cells, from_pandas=True))
+        ids = cells if isinstance(cells, pl.Series) else _series(cells)
     except (pa.ArrowException, OverflowError):  # ids of mixed types
-        ids = pl.Series([None if is_missing(value) else str(plain(value)) for value in cells])
+        ids = pl.Series([None if is_missing(value) else id_text(value) for value in cells])
     if ids.dtype.is_nested():
         raise InputError(f"{name} holds lists. Give each document a row of its own, such as with .explode().")
     if ids.dtype == pl.Object:
         ids = pl.Series([None if value is None else str(value) for value in ids])
     whole = ids.dtype.is_float() and (ids.fill_nan(None) % 1 == 0).all()  # integers that pandas read beside a gap
+    if whole and (ids.fill_nan(None).abs() > 2 ** (24 if ids.dtype == pl.Float32 else 53)).any():
+        raise InputError(f"{name} holds floats too large to be exact. Read the ids as text, such as with dtype=str.")
     if whole or (ids.dtype.is_integer() and ids.dtype != pl.UInt64):
         return ids.cast(pl.Int64, strict=False)
     return ids.cast(pl.String)
+
+
+def id_text(value: Any) -> str:
+    """An id as it is compared. pandas turns integers beside a gap into floats."""
+    value = plain(value)
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _series(cells: Any) -> pl.Series:
+    array = pa.array(cells, from_pandas=True)
+    if str(array.type) == "extension<arrow.uuid>":  # polars would take their bytes
+        return pl.Series([value and str(value) for value in array.to_pylist()], dtype=pl.String)
+    return pl.Series(array)
+
+
+def _warn_of_distances(run: Table, rows: pl.DataFrame) -> None:
+    """trec_eval ignores ranks, but scores that rise with them are distances."""
+    with suppress(InputError):  # a column named rank that holds something else
+        top = rows.head(1_000).with_columns(rank=numbers(run.column("rank", 0, 1_000), "rank"))
+        top = top.filter(pl.col("query") >= 0, pl.col("rank").is_not_nan(), pl.col("score").is_not_nan())
+        steps = top.sort("query", "rank").select(pl.col("score").diff().over("query"))["score"]
+        if (steps > 0).any() and not (steps < 0).any():
+            warn("The run's score rises with its rank, but the highest score is taken as the best. Negate distances.")
 
 
 def _numbers(table: Table, name: str) -> Array:
@@ -136,6 +163,6 @@ def _cells(table: Table, name: str) -> Cells:
     if column.dtype == object or getattr(column.dtype, "storage", None) == "python":
         return np.asarray(column, dtype=object)
     try:
-        return pl.Series(pa.array(column, from_pandas=True))
+        return _series(column)
     except pa.ArrowException:  # categories of mixed types
         return np.asarray(column, dtype=object)

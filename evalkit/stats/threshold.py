@@ -10,7 +10,7 @@ import numpy as np
 from evalkit.core.errors import InputError, choices
 from evalkit.display import clip, html_card
 from evalkit.stats.agreement_result import Agreement
-from evalkit.stats.inputs import Array, aligned, cluster_codes, numbers
+from evalkit.stats.inputs import NOT_A_SCORE, Array, aligned, cluster_codes, is_confidence, numbers, warn
 from evalkit.stats.judging import agreement
 from evalkit.stats.labels import Classes
 
@@ -71,6 +71,8 @@ def choose_threshold(
         raise InputError(f"Cannot choose a threshold by {metric!r}. {choices(metric, _METRICS)}")
     truth, scores, clusters = aligned(truth=truth, scores=scores, clusters=clusters)
     classes = Classes({"truth": truth})
+    if is_confidence(scores) and not classes.boolean:  # against whether the judge was right, it is a fair score
+        warn(NOT_A_SCORE)
     code, codes, scores = classes.find(positive), classes.codes[0], numbers(scores, "scores")
     actual, usable = codes == code, (codes >= 0) & ~np.isnan(scores)
     units = np.arange(len(codes)) if clusters is None else np.asarray(cluster_codes(clusters))
