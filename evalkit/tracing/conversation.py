@@ -11,15 +11,17 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from evalkit.core.frames import Table
 from evalkit.core.messages import Json
 from evalkit.tracing.parts import listed_calls, read_part
 from evalkit.tracing.values import first as first
-from evalkit.tracing.values import from_text, to_text
+from evalkit.tracing.values import from_text, to_json, to_text
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
 _LANGCHAIN_TYPE = re.compile(r"(human|ai|system|tool|function)(?:Message(?:Chunk)?)?", re.IGNORECASE)
 _HOLDERS = ("messages", "choices", "generations", "candidates", "contents", "message", "output", "input", "content")
 _DOCUMENT_TEXTS = ("page_content", "content", "text", "chunk", "passage", "document", "node", "kwargs")
+_MOST_DOCUMENTS = 1_000  # rows of a frame that a retriever returned
 
 
 def read_messages(value: Any) -> list[Json]:
@@ -56,10 +58,40 @@ def last_text(messages: list[Json], role: str) -> str | None:
 
 
 def read_documents(value: Any) -> list[str]:
-    """The texts of a retriever's result: strings, objects with a text, or `(document, score)` pairs."""
+    """The texts of a retriever's result: strings, objects with a text, `(document, score)` pairs, or the two lists."""
     if isinstance(value, dict) and isinstance(held := first(value, "documents", "results", "chunks", "output"), list):
-        value = held
+        by_query = "ids" in value and all(isinstance(item, list) for item in held)  # Chroma's
+        value = [item for found in held for item in found] if by_query else held
+    if isinstance(value, list) and len(value) == 2 and all(isinstance(item, list) for item in value):
+        value = value[0] if all(isinstance(score, int | float) for score in value[1]) else value
     return [_document(item) for item in (value if isinstance(value, list) else [value]) if item is not None]
+
+
+def retrieved(result: Any) -> str | None:
+    """The texts of what a live retriever returned, as JSON. `None` if that is only ids or cannot be read."""
+    try:
+        value = from_text(to_text(_opened(result)))
+    except Exception:  # the app's own objects may raise anything
+        return None
+    only_ids = isinstance(value, list) and value and all(map(_is_only_id, value))
+    return None if only_ids else to_json(read_documents(value))
+
+
+def _is_only_id(item: Any) -> bool:
+    if isinstance(item, dict):
+        return all(_is_only_id(part) for name, part in item.items() if name != "id" and not name.endswith("_id"))
+    return all(map(_is_only_id, item)) if isinstance(item, list) else isinstance(item, int | float)
+
+
+def _opened(value: Any, depth: int = 0) -> Any:
+    """With the content of frames, series and plain objects, of which a snapshot keeps only the name."""
+    kind: Any = type(value)
+    if kind.__name__ in ("DataFrame", "Series") and len(value) <= _MOST_DOCUMENTS:
+        return value.to_list() if kind.__name__ == "Series" else list(Table(value).rows())
+    if kind in (list, tuple) and depth < 2:
+        return [item if type(item) is str else _opened(item, depth + 1) for item in value]
+    own = getattr(value, "__dict__", None) if kind.__repr__ is object.__repr__ else None
+    return text if isinstance(text := first(own, *_DOCUMENT_TEXTS), str) else value
 
 
 def has_text(document: Any) -> bool:

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from evalkit.core.cells import READ_LISTS_BACK
+from evalkit.core.errors import InputError
 from evalkit.core.frames import Table
 from evalkit.store.traces import SPAN_FIELDS, SpanRecord
 from evalkit.tracing.values import from_text, to_json, to_text
@@ -81,7 +83,10 @@ def from_frame(table: Table) -> list[SpanRecord]:
             moments = pd.DatetimeIndex(pd.to_datetime(given, utc=True)).as_unit("ns")
             return [number if number > 0 else None for number in moments.astype("int64").tolist()]  # NaT is negative
         if name in ("messages", "documents"):
-            return map(to_text, table.column(name))
+            cells = table.column(name)
+            if any(isinstance(cell, str) and from_text(cell) is cell for cell in cells):
+                raise InputError(f"{name} holds lists written as text. {READ_LISTS_BACK}, or save spans as Parquet.")
+            return map(to_text, cells)
         if table.kind == "pandas" and table.columns.count(name) == 1:
             return table.native[name].to_numpy(dtype=object, na_value=None)  # type: ignore[no-any-return]
         return table.column(name)

@@ -91,6 +91,10 @@ def guard(
     judges, run = evaluator_list(evaluators), Run(model, cache=False)
     if not judges:
         raise InputError("A guard needs at least one evaluator.")
+    names = [evaluator.name for evaluator in judges]
+    for key in threshold if isinstance(threshold, Mapping) else ():
+        if not any(key == name or str(key).startswith(f"{name}_") for name in names):
+            raise InputError(f"threshold names {key!r}, which is no score of this guard. {choices(key, names)}")
     for evaluator in judges:
         evaluator.check(run)
         threshold_for(evaluator.name, threshold)

@@ -24,15 +24,26 @@ _SPAN_TEXTS = ("input", "output", "messages", "documents", "metadata", "error", 
 _SCORE_TEXTS = ("explanation", "error")
 
 _SECRET_NAME = r"(?:api[_-]?key|authorization|password|secret(?:_key|_access_key)?|(?:access|auth|api|refresh)_token)"
-_SECRET_FIELD = re.compile(rf"(?:^|[._-]){_SECRET_NAME}$", re.IGNORECASE)
+_OTHER_SECRET_NAME = r"(?:(?:private|subscription)[_-]key|(?:auth|session|hf|github|bot)[_-]token|headers\.cookie)"
+_PREFIXED_KEY = r"(?:hf|ghp|gsk)_[a-zA-Z0-9]{30,}|AIza[a-zA-Z0-9_-]{35}"
+_LOGIN = r"://[^ /:@]*:"  # before the password in an address
+_SECRET_FIELD = re.compile(rf"(?:^|[._-])(?:{_SECRET_NAME}|{_OTHER_SECRET_NAME})$", re.IGNORECASE)
 # Keys inside running text, such as a repr, a header or a provider's error message.
 _SECRET_TEXT = re.compile(
     rf"""(?i:({_SECRET_NAME}['"]?\s?[=:]\s?['"]))[^'"]+|\b(Bearer )[\w.~+/=-]{{16,}}|(?<![\w-])sk-[\w-]{{20,}}"""
     rf"|(?i:([?&](?:key|{_SECRET_NAME})=))[\w.~+/=%-]{{8,}}"
+    rf"""|({_LOGIN})[^\s/'"?,]+(?=@)|\b(?:{_PREFIXED_KEY})"""
 )
+_LONG_WORD = re.compile(r"[\w.~+/=-]{20,}")
 # Every text is searched for these, so by pydantic's regex engine: `re` takes a hundred times as long over a prompt.
 # Each pattern has few enough first letters for it to skip ahead to them. Joined into one, they take five times as long.
-_ANY_SECRET = (rf"""(?i:{_SECRET_NAME})\\*['"]?\s?[=:]""", r"Bearer |(?i:[?&]key=)|sk-[a-zA-Z0-9_-]{20}")
+_ANY_SECRET = (
+    rf"""(?i:{_SECRET_NAME})\\*['"]?\s?[=:]""",
+    r"Bearer |(?i:[?&]key=)|sk-[a-zA-Z0-9_-]{20}",
+    r"""(?i:[_-](?:key|token)|"cookie)\\*["]""",
+    _LOGIN,
+    _PREFIXED_KEY,
+)
 _may_hold_a_key = SchemaValidator(
     core_schema.union_schema([core_schema.str_schema(pattern=pattern) for pattern in _ANY_SECRET], mode="left_to_right")
 ).isinstance_python
@@ -62,7 +73,7 @@ def clean(record: SpanRecord | ScoreRecord, mask: Mask | None) -> None:
             note = f"{_TOO_LARGE}{len(text):,} characters]"
             setattr(record, name, None if name in ("messages", "documents", "metadata") else note)
             continue
-        text = encodable(text)
+        text = _without_known_keys(encodable(text))
         if mask or len(text) > MOST_CHARACTERS or _may_hold_a_key(text):
             value = from_text(text)
             cleaned = _walk(value, name, mask)
@@ -78,6 +89,13 @@ def is_hidden(value: Any) -> bool:
     return isinstance(value, str) and (value in (_MASKED, _REDACTED) or value.startswith(_TOO_LARGE))
 
 
+def _without_known_keys(text: str) -> str:
+    """Only the long ones: a placeholder such as "not-needed" or "lm-studio" may be the app's own words."""
+    if hidden(text) == text:
+        return text
+    return _LONG_WORD.sub(lambda word: left if len(left := hidden(word[0])) <= len(word[0]) - 15 else word[0], text)
+
+
 def _walk(value: Any, path: str, mask: Mask | None) -> Any:
     if isinstance(value, dict):
         return {key: _walk(item, f"{path}.{key}", mask) for key, item in value.items()}
@@ -91,7 +109,7 @@ def _walk(value: Any, path: str, mask: Mask | None) -> Any:
     if (nested := from_text(text)) is not text and path.count(".") < 100:  # JSON inside JSON: a tool call's arguments
         cleaned = _walk(nested, path, mask)
         return text if cleaned == nested else to_json(cleaned)
-    masked = _SECRET_TEXT.sub(r"\1\2\3[key]", _masked(mask, path, text) if mask else text)
+    masked = _SECRET_TEXT.sub(r"\1\2\3\4[key]", _masked(mask, path, text) if mask else text)
     if len(masked) > MOST_CHARACTERS:
         return f"{masked[:MOST_CHARACTERS]}[cut: {len(masked) - MOST_CHARACTERS:,} more characters]"
     return value if masked == text else masked

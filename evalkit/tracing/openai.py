@@ -173,6 +173,8 @@ class _Call:
         """Listen from inside the SDK's own stream, so that the app still holds that very object."""
         self._stream = Assembly()
         events, close, owner = stream._iterator, type(stream).close, weakref.ref(stream)
+        is_async = inspect.isasyncgen(events)
+        release = stream.response.aclose if is_async else stream.response.close
 
         def followed() -> Iterator[Any]:
             try:
@@ -193,9 +195,9 @@ class _Call:
 
         def closing() -> Any:
             self._end_stream()
-            return close(owner())
+            return close(alive) if (alive := owner()) else release()  # the app may keep only this method
 
-        stream._iterator = followed_async() if inspect.isasyncgen(events) else followed()
+        stream._iterator = followed_async() if is_async else followed()
         stream.close = closing
         weakref.finalize(stream, self._end_stream)
 

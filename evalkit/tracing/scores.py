@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from evalkit.core.cells import encodable, is_number, plain
-from evalkit.core.errors import InputError, choices
+from evalkit.core.errors import EvalkitWarning, InputError, choices
 from evalkit.core.score import Score
 from evalkit.store.traces import ScoreRecord, TraceStore
 from evalkit.tracing.frame import times, trees
@@ -40,7 +43,8 @@ def feedback(
         trace_id: From `current_span().trace_id` while the reply was made.
         value: True or False for a thumb, which score 1 and 0; a number, higher being better; or a label.
         name: Tells kinds of feedback apart, such as "thumb" and "stars".
-        comment: The user's words. They are masked like a span's, and stored as the `explanation`.
+        comment: The user's words. They are masked like a span's, and stored as the `explanation`. With no `value`,
+            they join the earlier verdict.
     """
     if not (isinstance(trace_id, str) and trace_id.strip()):
         raise InputError(f"feedback needs a trace's id, from current_span().trace_id, not {trace_id!r}.")
@@ -105,6 +109,7 @@ def failures(
         names = list(dict.fromkeys(score.name for score in scores))
         if name is not None and names and name not in names:
             raise InputError(f"No score is named {name!r}. {choices(name, names)}")
+        _check_request([score for score in scores if score.name == name], names, threshold)
         bad = [
             score
             for score in scores
@@ -132,6 +137,18 @@ def delete_traces(trace_ids: str | Sequence[str], *, path: Any = None) -> None:
         store.delete(read_ids(trace_ids) or [])
 
 
+def _check_request(named: list[ScoreRecord], names: list[str], threshold: Threshold) -> None:
+    """Either slip would find too few failures, which passes for good news."""
+    if any(score.label for score in named) and all(score.score is None for score in named):
+        raise InputError(
+            f"{named[0].name!r} has labels and no numbers, so it is unknown which are bad. Record True, False or a "
+            "number, or pick the trace ids by label from read_scores()."
+        )
+    for key in threshold if isinstance(threshold, Mapping) and names else ():
+        if key not in names:
+            warnings.warn(f"threshold names {key!r}, but no score does. {choices(key, names)}", EvalkitWarning, 3)
+
+
 def _open(path: Any) -> TraceStore:
     if (store := find_store(path)) is None:
         raise InputError(f"{path} is not a trace store. Give the traces.sqlite file, its folder, or nothing.")
@@ -140,8 +157,9 @@ def _open(path: Any) -> TraceStore:
 
 def _latest(scores: list[tuple[int, ScoreRecord]]) -> list[tuple[int, ScoreRecord]]:
     """Oldest trace first. A guard may judge several replies in one trace; any other verdict replaces its forerunner."""
-    kept = {
-        number if score.source == "guard" else (score.trace_id, score.name, score.source): (began, score)
-        for number, (began, score) in enumerate(scores)
-    }
+    kept: dict[Any, tuple[int, ScoreRecord]] = {}
+    for number, (began, score) in enumerate(scores):
+        key = number if score.source == "guard" else (score.trace_id, score.name, score.source)
+        only_a_comment = score.source == "feedback" and score.label is None and score.score is None and key in kept
+        kept[key] = began, replace(kept[key][1], explanation=score.explanation) if only_a_comment else score
     return sorted(kept.values(), key=lambda timed: timed[0])

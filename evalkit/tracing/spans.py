@@ -23,9 +23,9 @@ from evalkit.core.errors import InputError, choices
 from evalkit.store.traces import SpanRecord
 from evalkit.tracing import settings
 from evalkit.tracing.context import active, adopted, current_span, follow_threads
-from evalkit.tracing.conversation import read_documents
+from evalkit.tracing.conversation import retrieved
 from evalkit.tracing.usage import Usage
-from evalkit.tracing.values import describe, from_text, is_text, to_json, to_text
+from evalkit.tracing.values import describe, is_text, to_json, to_text
 from evalkit.tracing.writer import Trace, store_path, writer
 
 KINDS = ("chain", "agent", "llm", "tool", "retriever", "reranker", "embedding", "guardrail", "evaluator", "other")
@@ -182,7 +182,7 @@ class Span:
         if self.output is not None:
             record.output = to_text(self.output)
             if record.kind in ("retriever", "reranker"):
-                record.documents = to_json(read_documents(from_text(record.output)))
+                record.documents = retrieved(self.output)
         if error is not None and not isinstance(error, GeneratorExit):
             record.error = describe(error)
         if self.metadata:

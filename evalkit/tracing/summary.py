@@ -16,7 +16,7 @@ from evalkit.tracing.conversation import first, last_text, read_messages
 from evalkit.tracing.formats.fields import EPOCH, INCOMPLETE, MICROSECOND
 from evalkit.tracing.frame import Tree
 from evalkit.tracing.masking import is_hidden
-from evalkit.tracing.values import from_text, to_json, to_text
+from evalkit.tracing.values import from_text, is_opaque, to_json, to_text
 
 _QUESTIONS = ("input", "question", "query", "query_str", "user_input", "prompt", "message", "text")
 _ANSWERS = ("answer", "output", "response", "result", "final_output", "reply", "text")
@@ -52,6 +52,7 @@ def trace_row(tree: Tree) -> Json:
         "metadata": from_text(root.metadata) or {},
     }
     row |= dict.fromkeys(_unknown(root, spans, row["messages"]))
+    row |= {name: None for name in ("reference", "output") if is_opaque(row[name])}
     arguments = from_text(root.input) if root.output_format and not root.messages else None
     row = with_arguments(row, arguments if isinstance(arguments, dict) else {})
     # A judge that read the note in place of the text would give a score all the same.
@@ -150,12 +151,25 @@ def _answer(root: SpanRecord, spans: list[SpanRecord]) -> Any:
     if root.output is not None and root.output_format == "json":
         with suppress(ValueError):  # masked or cut
             value = orjson.loads(root.output)
+            if isinstance(value, list) and any(map(_is_chunk, value)):
+                return "".join(map(_streamed_text, value)) or None
             return last_text(read_messages(value), "assistant") if first(value, "choices") else value
     # Where the root has no output, the step that ended last answered. A last call with no words leaves no answer.
     helpers = not root.output_format  # a framework's steps hand the answer up; a `traceable` helper's result is its own
     ended = [span for span in spans if span.messages or (helpers and span.kind in _SPEAKERS and span.output)]
     answering = root if root.output is not None else max(ended, key=lambda span: span.end_ns or 0, default=root)
     return answering.output if answering.messages else _gist(answering.output, "assistant", _ANSWERS)
+
+
+def _is_chunk(item: Any) -> bool:
+    return first(item, "object", "type") in ("chat.completion.chunk", "response.output_text.delta")
+
+
+def _streamed_text(event: Any) -> str:
+    """The words in an event of an OpenAI stream that a generator handed on."""
+    choice = next((choice for choice in first(event, "choices") or () if not first(choice, "index")), None)
+    text = first(first(choice, "delta"), "content", "refusal") or (_is_chunk(event) and first(event, "delta"))
+    return text if isinstance(text, str) else ""
 
 
 def _gist(text: Any, role: str, keys: tuple[str, ...]) -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections import deque
 from collections.abc import Mapping
 from datetime import date
@@ -18,6 +19,7 @@ from evalkit.core.cells import encodable
 _MOST_OF_A_REPR = 2_000
 _MOST_OF_AN_ARRAY = 1_000
 _OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_PASSTHROUGH_DATACLASS
+_OPAQUE = re.compile(r'"?<(?:[\w.<>]+ object at 0x\w+|\w+ \([\d, ]*\)|\d+ bytes)>"?')
 
 
 def to_json(value: Any) -> str:
@@ -29,6 +31,12 @@ def to_json(value: Any) -> str:
             return orjson.dumps(_tamed(value, {})).decode()
         except Exception:  # a proxy, which may claim any class, or raise when asked for it
             return orjson.dumps(f"<{type(value).__name__}>").decode()
+
+
+def is_opaque(value: Any) -> bool:
+    """Whether this is, or is a list that has, what `to_json` writes for a value whose content it cannot see."""
+    items = value if isinstance(value, list) else [value]
+    return any(isinstance(item, str) and _OPAQUE.fullmatch(item) for item in items)
 
 
 def is_text(value: Any) -> bool:
