@@ -11,13 +11,12 @@ import numpy as np
 
 from evalkit.core.errors import InputError, choices
 from evalkit.core.frames import Table
-from evalkit.core.output import origin_of
 from evalkit.display import html_card, html_table, plot_estimates, text_table
 from evalkit.evaluators.blame import app_failed, is_experiment
 from evalkit.evaluators.columns import numeric, series
 from evalkit.evaluators.pairwise import SHARES, settled
 from evalkit.stats import Estimate
-from evalkit.stats.inputs import Array, aligned, cluster_codes, factorize
+from evalkit.stats.inputs import Array, aligned, cluster_codes, factorize, warn
 from evalkit.stats.intervals import Sample
 
 if TYPE_CHECKING:
@@ -84,7 +83,7 @@ def summarize(results: Any, *, by: Any = None, clusters: Any = None) -> Summary:
 
     Labels with no scores get a line each, with their share of the rows. A cost is null if any part of it is unknown.
     A failed row is left out of the mean, except that in an experiment's results the app's own failure counts as the
-    worst score, as it does in the experiment.
+    worst score, as it does in the experiment. That needs the frame's `attrs`, which a join, a CSV file or polars drops.
 
     Args:
         results: What `llm_classify`, `evaluate` or `llm_generate` returned, alone or joined to other columns.
@@ -199,9 +198,16 @@ def _measures(table: Table, prefix: str) -> dict[str, Array | None]:
 
 def _with_failures(table: Table, name: str, scores: Array) -> Array:
     """An experiment's scores, with the app's failures as 0, or as 1 where lower is better, or the worst there is."""
-    lower = name in origin_of(table.native).get("lower_is_better", ())
-    worst = np.nanmax(scores, initial=1) if lower else np.nanmin(scores, initial=0)
-    return np.where(app_failed(table, f"{name}_score") & np.isnan(scores), worst, scores)
+    failed = app_failed(table, f"{name}_score") & np.isnan(scores)
+    higher = getattr(table.native, "attrs", {}).get("higher_is_better", {}).get(name)
+    if higher is None:  # a guess could count each failure as the best score
+        if failed.any():
+            warn(
+                f"This frame does not say which score of {name!r} is worst, so the app's failures are left out. "
+                "To count them, pass experiment.results or some of its rows, and any other column as by=."
+            )
+        return scores
+    return np.where(failed, np.nanmin(scores, initial=0) if higher else np.nanmax(scores, initial=1), scores)
 
 
 def _mean(name: str, sample: Sample, values: Array) -> Estimate:

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from evalkit.core.errors import InputError
-from evalkit.core.output import remember_origin
 from evalkit.display import clip, html_card, html_table, text_table
 from evalkit.experiments.results import Layout, lay_out
 from evalkit.store.experiments import ExperimentStore, Record
@@ -53,8 +52,10 @@ class Experiment:
         one of those names is `data_{name}`. A row whose task failed has null scores.
         """
         frame, evaluators = self.layout.frame.copy(), self.record.evaluators
-        lower = {metric for metric, name in self.layout.metrics.items() if not evaluators[name]["higher_is_better"]}
-        remember_origin(frame, lower_is_better=lower)  # so that `summarize` knows which score is the worst
+        # So that `summarize` knows which score is the worst, in a copy or in some of the rows too.
+        frame.attrs["higher_is_better"] = {
+            metric: evaluators[name]["higher_is_better"] for metric, name in self.layout.metrics.items()
+        }
         return frame
 
     @property

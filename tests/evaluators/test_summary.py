@@ -86,3 +86,22 @@ def test_an_experiments_results_are_summed_up_as_the_experiment_does(higher_is_b
     line, expected = ek.summarize(experiment.results)["large"], experiment.metrics["large"]
     assert (line["mean"].value, line["mean"].low, line["mean"].high) == (expected.value, expected.low, expected.high)
     assert (line["scored"], line["failed"]) == (115, 35)
+
+
+def half_failing(higher_is_better):
+    flat = ek.evaluator(lambda output: 0.5, name="flat", higher_is_better=higher_is_better)
+    rows = [{"number": number} for number in range(20)]
+    return ek.run_experiment(rows, lambda number: 1 / (number % 2), flat, name="app", progress=False).results
+
+
+@pytest.mark.parametrize(("higher_is_better", "expected"), [(True, 0.25), (False, 0.75)])
+def test_the_apps_failures_stay_the_worst_in_some_of_the_rows(higher_is_better, expected):
+    results = half_failing(higher_is_better)
+    for frame in (results.copy(), results[results["number"] < 10], results.assign(topic="a")):
+        assert ek.summarize(frame)["flat"]["mean"] == expected
+
+
+def test_the_worst_score_is_not_guessed_where_a_frame_has_lost_its_direction():
+    with pytest.warns(ek.EvalkitWarning, match="failures are left out"):
+        line = ek.summarize(half_failing(False).to_dict("records"))["flat"]
+    assert (line["mean"], line["failed"]) == (0.5, 10)
