@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from evalkit.core.cells import as_text, encodable
@@ -23,6 +25,18 @@ if TYPE_CHECKING:
 
 _OURS = ("error", *USAGE_COLUMNS)
 _EXACT = 2**53  # result columns pack their numbers as doubles
+
+
+@dataclass(frozen=True)
+class Writer:
+    """The function of a `generator`."""
+
+    request: Callable[[Row], Request]
+    read: Callable[[Reply], Score]
+    model: Model | str | None
+
+    async def __call__(self, row: Row, run: Run) -> Score:
+        return await run.ask(self.request(row), self.read, model=self.model)
 
 
 def generator(
@@ -60,12 +74,13 @@ def generator(
             raise RowFailure("unparsable", reply.text.strip() or "the reply was empty")
         return Score(details={"output": encodable(text)})
 
-    async def ask(row: Row, run: Run) -> Score:
+    def request(row: Row) -> Request:
         messages = [*opening, {"role": "user", "content": prompt.render(row)}]
-        return await run.ask(Request(messages, row, prompt, schema=form.schema if form else None), read, model=model)
+        return Request(messages, row, prompt, schema=form.schema if form else None)
 
     details = {_column(field): dtype for field, dtype in dtypes.items()}
-    return Evaluator(ask, name=name, inputs=prompt.variables, details=details, asks=((prompt, model),))
+    writer = Writer(request, read, model)
+    return Evaluator(writer, name=name, inputs=prompt.variables, details=details, asks=((prompt, model),))
 
 
 class Generation(Evaluation):

@@ -8,13 +8,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mappin
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+from evalkit.core.cells import as_text
 from evalkit.core.errors import InputError, RowFailure
 from evalkit.core.frames import Row
 from evalkit.core.output import Dtype
 from evalkit.core.template import Template
 from evalkit.evaluators.base import Evaluator
 from evalkit.evaluators.function import Parameters, function_name
-from evalkit.evaluators.generate import generator
+from evalkit.evaluators.generate import Writer, generator
 from evalkit.models.base import Model
 from evalkit.runtime.run import Run
 from evalkit.runtime.usage import Usage, current_usage
@@ -111,9 +112,10 @@ def from_prompt(prompt: Template | Evaluator) -> Task:
     A reply that is refused, cut off or unreadable counts against the prompt. A fault of the provider does not.
     """
     writer = generator(prompt) if isinstance(prompt, Template) else prompt
-    template = writer.asks[0][0] if len(writer.asks) == 1 else None
-    if template is None or template.rails or writer.parts or not writer.details:
+    if not isinstance(writer.function, Writer):
         raise InputError(f"{_WANTED}, not the evaluator {writer.name!r}. Evaluators are the third argument.")
+    blank = writer.function.request({name: f"{{{name}}}" for name in writer.inputs})
+    sent = as_text([blank.messages, blank.schema])  # with its system instruction, examples and fields
 
     async def run_row(row: Row, run: Run) -> Outcome:
         try:
@@ -128,9 +130,7 @@ def from_prompt(prompt: Template | Evaluator) -> Task:
         # The model's own time, without the waits for a limit.
         return Outcome(fields["output"] if list(fields) == ["output"] else fields, seconds=usage.seconds)
 
-    return Task(
-        run_row, name="prompt", inputs=writer.inputs, optional_inputs=(), asks=writer.asks, prompt=template.text
-    )
+    return Task(run_row, name="prompt", inputs=writer.inputs, optional_inputs=(), asks=writer.asks, prompt=sent)
 
 
 async def _awaited(output: Any, seconds_so_far: float) -> Outcome:

@@ -48,15 +48,13 @@ def test_the_budget_covers_a_prompt(sim):
 
 
 def test_only_the_prompts_own_failures_count_against_it():
-    async def write(row, run):
-        if row["city"] != "fine":
-            raise RowFailure(row["city"], "no")
-        return ek.Score(details={"output": "Yes"})
+    model = ek.ScriptedModel({"fine": "Yes"} | {code: RowFailure(code, "no") for code in ("refused", "provider_error")})
+    rows = [{"city": city} for city in ("fine", "refused", "provider_error", None)]
+    made = run(PROMPT, {"ok": lambda: True}, rows, model=model)
 
-    rows = [{"city": code} for code in ("fine", "refused", "provider_error", "missing_input")]
-    made = run(ek.generator(PROMPT).replace(function=write), {"ok": lambda: True}, rows, model=ek.ScriptedModel("a"))
-
-    assert column(made.results, "error") == [None, "task_error: refused: no", "provider_error: no", "missing_input: no"]
+    *errors, missing = column(made.results, "error")
+    assert errors == [None, "task_error: refused: no", "provider_error: no"]
+    assert missing.startswith("missing_input: ")
     assert made.summary().loc[0, ["value", "scored", "failed", "unjudged"]].tolist() == [0.5, 1, 1, 2]
 
 
@@ -77,13 +75,26 @@ def test_a_mistake_is_found_before_any_call(sim, task, message):
     assert sim.stats()["requests"] == 0
 
 
-def test_another_prompt_does_not_resume_an_experiment():
+class Sight(BaseModel):
+    name: str
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        ek.Template("Praise {city}."),
+        PROMPT.replace(examples=[{"city": "Faro", "label": "Warm"}]),
+        ek.generator(PROMPT, system_instruction="Be brief."),
+        ek.generator(PROMPT, Sight),
+    ],
+)
+def test_another_prompt_does_not_resume_an_experiment(other):
     model = ek.ScriptedModel("Hilly")
     run(PROMPT, model=model)
 
     assert run(PROMPT, model=model, resume=True).version == 1
     with pytest.raises(ek.InputError, match="another prompt"):
-        run(ek.Template("Praise {city}."), model=model, resume=True)
+        run(other, model=model, resume=True)
 
 
 def test_one_example_is_not_plural():
