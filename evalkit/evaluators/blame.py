@@ -7,7 +7,7 @@ from typing import get_args
 
 import numpy as np
 
-from evalkit.core.errors import ErrorCode
+from evalkit.core.errors import ErrorCode, InputError
 from evalkit.core.frames import Table
 from evalkit.evaluators.columns import series
 from evalkit.stats.inputs import Array, factorize
@@ -46,6 +46,9 @@ def has_error(table: Table, name: str, test: Callable[[str], bool] = bool) -> Ar
     """The rows whose error in this column passes the test. A blank or `False` is no error."""
     if name not in table.columns:
         return np.zeros(len(table), dtype=bool)
-    codes, errors = factorize(series(table, name), name)
+    try:
+        codes, errors = factorize(series(table, name), name)
+    except InputError:  # a provider's error object, or a list of errors
+        codes, errors = np.arange(len(table)), table.column(name)
     texts = (str(error or "").strip() for error in errors)
     return np.asarray(np.array([*(bool(text) and test(text) for text in texts), False])[codes])

@@ -144,6 +144,13 @@ def test_an_error_in_ones_own_words_is_the_agents_failure(make_frame):
     assert (best["score"], best["failed"], best["unjudged"]) == (pytest.approx(1 / 3), 2, 3)
 
 
+def test_an_error_may_be_an_object_or_a_list():
+    errors = [[], {"type": "timeout"}, ["KeyError"], None]
+    rows = [{"model": "a", "score": None if at else 1.0, "error": error} for at, error in enumerate(errors)]
+    (best,) = leaderboard(rows).table.to_dict("records")
+    assert (best["score"], best["failed"], best["unjudged"]) == (pytest.approx(1 / 3), 2, 1)
+
+
 def test_true_and_false_may_be_a_spreadsheets_text(make_frame):
     frame = make_frame({"model": ["a"] * 5, "task": [1, 1, 2, 2, 2], "ok": ["TRUE", "true", "FALSE", "True", ""]})
     assert leaderboard(frame, score="ok").table[["score", "unjudged"]].values.tolist() == [[0.75, 1]]
