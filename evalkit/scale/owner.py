@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 from collections.abc import Callable
+from itertools import starmap
 from typing import Any
 
 from evalkit.core.errors import RunStopped
@@ -61,7 +62,10 @@ class Owner:
         session.cache.save()
         return [session.notices.popleft() for _ in range(len(session.notices))]
 
-    async def answer(self, key: bytes, settings: bytes, request: Request) -> Answer | RunStopped:
+    async def answer(self, questions: list[tuple[bytes, bytes, Request]]) -> list[Answer | BaseException]:
+        return await asyncio.gather(*starmap(self._answer, questions), return_exceptions=True)
+
+    async def _answer(self, key: bytes, settings: bytes, request: Request) -> Answer:
         """Send a request, unless another worker just has."""
         await self._connected[settings].wait()
         loop, model = asyncio.get_running_loop(), self._models[settings]
@@ -70,12 +74,12 @@ class Owner:
             task.add_done_callback(lambda _: loop.call_later(_REMEMBERED, self._answers.pop, key))
         try:
             raw, reply, usage = await asyncio.shield(self._answers[key])
-        except RunStopped as stop:
+        except RunStopped:
             await self._run.session.drain()  # the job is about to end, and this actor with it
-            return stop
+            raise
         if reply.failure and reply.failure.code == "not_run" and self._run.session.unfinished:
             await self._run.session.drain()
-            return self._run.session.unfinished
+            raise self._run.session.unfinished
         if shared:
             with metered() as usage:
                 self._run.session.unpaid(model, request, hit=True)

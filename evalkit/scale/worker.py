@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,8 +17,7 @@ from evalkit.models.base import Model
 from evalkit.models.remote import RemoteModel
 from evalkit.runtime.caching import Cache
 from evalkit.runtime.run import Run
-
-_GATHER = 0.01  # seconds for which look-ups and answers are gathered into one call to the owner
+from evalkit.scale.gathering import Gathered
 
 
 @dataclass(frozen=True)
@@ -93,18 +91,13 @@ class _OwnersCache(Cache):
     def __init__(self, owner: Any) -> None:
         super().__init__(True, lambda notice: None)
         self._owner, self._unsaved = owner, {}
-        self._wanted: list[tuple[bytes, asyncio.Future[bytes | None]]] = []
-        self._looking: set[asyncio.Task[None]] = set()
+        self._look_up = Gathered(owner.look_up, most=1024)
         self.already_kept: set[bytes] = set()
         self.saves: list[Any] = []
 
     async def get(self, key: bytes) -> bytes | None:
-        loop = asyncio.get_running_loop()
-        if not self._wanted:
-            self._looking.add(loop.create_task(self._look_up()))
-        found: asyncio.Future[bytes | None] = loop.create_future()
-        self._wanted.append((key, found))
-        return await found
+        raw: bytes | None = await self._look_up.ask(key)
+        return raw
 
     def put(self, key: bytes, raw: bytes) -> None:
         if key not in self.already_kept:
@@ -114,24 +107,13 @@ class _OwnersCache(Cache):
         answers, self._unsaved, self._saving = self._unsaved, {}, None
         self.saves.append(self._owner.keep.remote(answers, last))
 
-    async def _look_up(self) -> None:
-        await asyncio.sleep(_GATHER)
-        wanted, self._wanted = self._wanted, []
-        try:
-            raws = await _from(self._owner.look_up.remote([key for key, _ in wanted]))
-        except RunStopped as stop:
-            raws = [stop] * len(wanted)
-        for (_, found), raw in zip(wanted, raws, strict=True):
-            if not found.done():
-                found.set_exception(raw) if isinstance(raw, RunStopped) else found.set_result(raw)
-
 
 class _WorkersRun(Run):
     def __init__(self, job: Job, owner: Any) -> None:
         super().__init__(job.model)
         self.chosen.update(job.chosen)
         self.cache = self.session.cache = _OwnersCache(owner)
-        self._owner = owner
+        self._answer = Gathered(owner.answer, most=16)
 
     def check(self, template: Template | None, model: Model | str | None = None) -> None:
         """The driver has checked the models. A worker has no key, and needs none."""
@@ -139,20 +121,7 @@ class _WorkersRun(Run):
     async def send(self, key: bytes, model: Model, request: Request) -> tuple[bytes, Reply]:
         if not isinstance(model, RemoteModel):
             return await super().send(key, model, request)
-        answer = await _from(self._owner.answer.remote(key, model.settings, request))
-        if isinstance(answer, RunStopped):
-            raise answer
-        raw, reply, usage = answer
+        raw, reply, usage = await self._answer.ask((key, model.settings, request))
         self.cache.already_kept.add(key)
         self.session.record(usage)
         return raw, reply
-
-
-async def _from(call: Any) -> Any:
-    """The owner's reply. Its death is not the row's failure."""
-    from ray.exceptions import RayActorError
-
-    try:
-        return await call
-    except RayActorError as error:
-        raise RunStopped(f"The actor that owns the cache is gone: {error}") from None
