@@ -108,7 +108,7 @@ class BatchJob:
                     return
                 answered_at = loop.time()
             except Fault as fault:
-                if fault.kind in ("invalid", "denied") or loop.time() - answered_at > (
+                if fault.kind in ("invalid", "denied", "forbidden") or loop.time() - answered_at > (
                     _OUTAGE if self._has_answered else _NEVER_ANSWERED
                 ):
                     raise RunStopped(f"The Batch API at {self.model.url} failed ({fault}).") from None

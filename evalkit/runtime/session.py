@@ -119,8 +119,10 @@ class Session:
 
     def rejected(self, model: Model, fault: Fault, *, may_stop: bool = True) -> EvalkitError:
         """The error for a request that the server would not take: the row's, unless it takes none at all."""
-        count = _FORBIDDEN if fault.kind == "forbidden" else 1
-        self._rejections[model] = (self._rejections.get(model, (0, ""))[0] + count, fault.detail)
+        count = self._rejections.get(model, (0, ""))[0] + (_FORBIDDEN if fault.kind == "forbidden" else 1)
+        self._rejections[model] = (count, fault.detail)
+        if may_stop and fault.kind == "forbidden" and count >= _FORBIDDEN * _REJECTIONS:
+            return self.stop(_rejects_all(model, fault.detail))  # whatever the cache holds: the key may be revoked
         if may_stop and (hopeless := self._all_rejected(_REJECTIONS)):
             return self.stop(hopeless)
         return RowFailure(fault.code, fault.detail)
@@ -137,7 +139,7 @@ class Session:
     def _all_rejected(self, least: int) -> RunStopped | None:
         for model, (count, detail) in self._rejections.items():
             if count >= least and not self.has_ever_answered(model):
-                return RunStopped(f"{model!r} rejects every request ({detail}). Check its key, settings and input.")
+                return _rejects_all(model, detail)
         return None
 
     def stop(self, reason: RunStopped | str) -> RunStopped:
@@ -159,3 +161,7 @@ class Session:
                 break
             await asyncio.sleep(0.01)
         await asyncio.sleep(0.05)  # for the last answers to reach their rows
+
+
+def _rejects_all(model: Model, detail: str) -> RunStopped:
+    return RunStopped(f"{model!r} rejects every request ({detail}). Check its key, settings and input.")

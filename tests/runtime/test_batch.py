@@ -156,6 +156,15 @@ def test_a_server_without_batches_says_so(serve):
         ask(serve(lambda request: (404, "Not found")).model(), batch=True)
 
 
+def test_a_key_that_may_not_use_batches_is_not_tried_again(serve):
+    server = serve(lambda request: (403, error("No.")))
+
+    with pytest.raises(ek.RunStopped, match="403"):
+        ask(server.model(), batch=True)
+
+    assert len(server.requests) == 1
+
+
 def test_a_budget_holds_for_batches(provider):
     with pytest.raises(ek.RunStopped, match="budget"):
         classify(marked_rows(400, 1500), provider.model(price=(2, 2)), batch=True, budget=0.1)

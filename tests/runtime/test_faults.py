@@ -163,6 +163,20 @@ def test_a_firewall_that_blocks_the_first_row_fails_it_alone_on_every_run(serve)
         ask(server.model())
 
 
+def test_a_key_that_is_forbidden_everything_stops_a_run_that_has_cached_rows():
+    with virtual_provider() as provider:
+        classify(marked_rows(3), provider.model())
+
+        async def forbid(elapsed, body):
+            return Response(403, {}, b"{}")
+
+        provider.intercept = forbid
+        with pytest.raises(ek.RunStopped, match="rejects every request"):
+            classify(marked_rows(400), provider.model())
+
+    assert len(provider.sent) < 25
+
+
 def test_a_wrong_url_is_reported():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
