@@ -11,8 +11,8 @@ from evalkit.agents.values import DEEPEST, as_plain, refuse_python_text
 from evalkit.core.errors import InputError
 from evalkit.core.messages import Json
 from evalkit.display import clip
-from evalkit.tracing.conversation import first, read_messages
-from evalkit.tracing.values import from_text, to_text
+from evalkit.tracing.conversation import read_messages
+from evalkit.tracing.values import first, from_text, to_text
 
 _HOLDERS = frozenset(("role", "choices", "messages"))
 _ARGUMENTS = ("arguments", "args", "kwargs", "input", "parameters")

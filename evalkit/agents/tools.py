@@ -10,8 +10,7 @@ from evalkit.agents.values import read_cell
 from evalkit.core.errors import InputError, choices
 from evalkit.core.messages import Json
 from evalkit.display import clip
-from evalkit.tracing.conversation import first
-from evalkit.tracing.values import from_text, to_json
+from evalkit.tracing.values import first, from_text, to_json
 
 _BFCL_TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"}
 

@@ -14,8 +14,7 @@ from typing import Any
 from evalkit.core.frames import Table
 from evalkit.core.messages import Json
 from evalkit.tracing.parts import listed_calls, read_part
-from evalkit.tracing.values import first as first
-from evalkit.tracing.values import from_text, to_json, to_text
+from evalkit.tracing.values import first, from_text, to_json, to_text
 
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "function": "tool"}
 _LANGCHAIN_TYPE = re.compile(r"(human|ai|system|tool|function)(?:Message(?:Chunk)?)?", re.IGNORECASE)

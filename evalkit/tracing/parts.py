@@ -15,6 +15,7 @@ from evalkit.tracing.values import first, to_text
 
 _RESULT = re.compile(r"(call|tool|function).*(output|result|response|return|error)$")
 _CALL = re.compile(r"(^|_|tool|function)calls?($|_chunk$|_delta$|_item$|_request$)|tool_?(use|invocation)s?$")
+_WANTED = re.compile(r"expect|gold|reference|truth|target|ideal|correct|allowed|required|forbidden", re.I)
 _RUN_BY_OPENAI = ("web_search", "file_search", "code_interpreter", "image_generation")
 _BUILT_IN = (*_RUN_BY_OPENAI, "computer", "shell", "local_shell", "apply_patch", "tool_search")
 _IDS = ("call_id", "tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "id")
@@ -35,7 +36,9 @@ def read_part(part: Json) -> tuple[list[Json], list[Json]]:
 
 def listed_calls(message: Json) -> list[Json]:
     """The calls beside a message's content. Libraries repeat them in older or rawer forms, which come second."""
-    calls = _held(message, "call") or _held(message.get("additional_kwargs"), "call")
+    # A dataset's `expected_tool_calls` were not made.
+    made = {key: item for key, item in message.items() if not _WANTED.search(str(key))}
+    calls = _held(made, "call") or _held(message.get("additional_kwargs"), "call")
     if not calls and (name := message.get("function_call_name")):
         calls = [{"name": name, "arguments": message.get("function_call_arguments_json")}]
     return list(map(_call, calls))
@@ -64,13 +67,17 @@ def _call(call: Any) -> Json:
         given = {key: call[key] for key in ("queries", "code", "actions") if call.get(key)}
         name, arguments = tool, arguments or first(call, "action", "operation") or given
     # Arguments under an unknown key must not pass for none.
-    if name is None or (arguments is None and any(isinstance(item, dict) and item for item in function.values())):
+    if name is None or (arguments is None and _has_object(function)):
         name, arguments = None, call if function is call else arguments or call
     return {
         "id": to_text(first(call, *_IDS)),
         "type": "function",
         "function": {"name": to_text(name), "arguments": to_text(arguments) or "{}"},
     }
+
+
+def _has_object(call: Json) -> bool:
+    return any(isinstance(item, dict) and item and "meta" not in str(key).lower() for key, item in call.items())
 
 
 def _result(part: Any) -> Json:

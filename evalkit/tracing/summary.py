@@ -12,11 +12,11 @@ import orjson
 
 from evalkit.core.messages import Json
 from evalkit.store.traces import SpanRecord
-from evalkit.tracing.conversation import first, last_text, read_messages
+from evalkit.tracing.conversation import last_text, read_messages
 from evalkit.tracing.formats.fields import EPOCH, INCOMPLETE, MICROSECOND
 from evalkit.tracing.frame import Tree
 from evalkit.tracing.masking import is_hidden
-from evalkit.tracing.values import from_text, is_opaque, to_json, to_text
+from evalkit.tracing.values import first, from_text, is_opaque, to_json, to_text
 
 _QUESTIONS = ("input", "question", "query", "query_str", "user_input", "prompt", "message", "text")
 _ANSWERS = ("answer", "output", "response", "result", "final_output", "reply", "text")

@@ -7,7 +7,7 @@ from typing import Any
 
 from evalkit.core.messages import Tokens
 from evalkit.models.prices import Price, listed_cost
-from evalkit.tracing.conversation import first
+from evalkit.tracing.values import first
 
 
 @dataclass(slots=True)

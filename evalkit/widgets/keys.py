@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
 import ipywidgets as w
@@ -18,8 +19,8 @@ def key_box(commands: Mapping[str, Callable[[], object]]) -> w.Text:
 
     def typed(change: Any) -> None:
         old, new = change["old"], change["new"]
-        start = len(commonprefix([old, new]))  # noqa: RUF071 (these are not paths)
-        end = len(commonprefix([old[start:][::-1], new[start:][::-1]]))  # noqa: RUF071
+        start = _shared(old, new)
+        end = _shared(old[start:][::-1], new[start:][::-1])
         keys = new[start : len(new) - end].lower()
         if all(key in commands for key in keys):  # anything else was pasted, or meant for another box
             for key in keys:
@@ -28,3 +29,8 @@ def key_box(commands: Mapping[str, Callable[[], object]]) -> w.Text:
     box = w.Text(_dom_classes=["ek-keys"])
     box.observe(typed, "value")
     return box
+
+
+def _shared(a: str, b: str) -> int:
+    """The length of their common beginning."""
+    return sum(takewhile(bool, map(eq, a, b)))

@@ -151,3 +151,16 @@ def test_a_missing_count_is_not_zero(counts, expected):
 def test_a_parent_s_own_tokens_are_not_taken_off_twice():
     spans = ek.read_traces([span(n, n - 1, {"llm.token_count.prompt": used}) for n, used in [(1, 2000), (2, 700)]])
     assert ek.tracing.to_rows(spans)["tokens"][0] == ek.read_traces(spans)["tokens"].sum() == 2000
+
+
+@pytest.mark.parametrize("key", ["expected_tool_calls", "goldToolCalls", "reference_calls"])
+def test_a_datasets_own_keys_on_a_message_are_no_calls(key):
+    messages = [{"role": "assistant", "content": "Hello.", key: [{"name": "erase", "arguments": {}}]}]
+
+    assert ek.agents.tool_calls(messages) == []
+
+
+def test_a_calls_metadata_is_not_taken_for_unread_arguments():
+    messages = [{"role": "assistant", "tool_calls": [{"name": "ping", "id": "1", "metadata": {"seconds": 1}}]}]
+
+    assert ek.agents.tool_calls(messages) == [{"name": "ping", "arguments": {}}]

@@ -6,10 +6,10 @@ from typing import Any
 
 from evalkit.core.messages import Json, Tokens
 from evalkit.store.traces import SpanRecord
-from evalkit.tracing.conversation import first, has_text, read_documents, read_messages
+from evalkit.tracing.conversation import has_text, read_documents, read_messages
 from evalkit.tracing.formats.fields import INCOMPLETE, priced_at, read_kind, set_messages, set_usage
 from evalkit.tracing.usage import count
-from evalkit.tracing.values import from_text, to_json, to_text
+from evalkit.tracing.values import first, from_text, to_json, to_text
 
 _NAMES = {
     "kind": ("openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind", "llm.request.type"),

@@ -7,10 +7,9 @@ from typing import Any
 
 from evalkit.core.messages import Json
 from evalkit.store.traces import SPAN_FIELDS, SpanRecord
-from evalkit.tracing.conversation import first
 from evalkit.tracing.formats import langfuse, langsmith, otel
 from evalkit.tracing.formats.fields import read_time
-from evalkit.tracing.values import to_text
+from evalkit.tracing.values import first, to_text
 
 _WRAPPERS = ("data", "spans", "runs", "post", "patch", "child_runs", "traces", "trace", "result")
 

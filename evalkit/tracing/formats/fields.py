@@ -45,7 +45,9 @@ def read_id(value: Any) -> str | None:
     text = "" if value is None else str(value).strip()
     if match := _HEX.fullmatch(text):
         return match[1].lower() if match[1].strip("0") else None
-    return base64.b64decode(text, altchars=b"-_").hex() if _BASE64.fullmatch(text) else text or None
+    if _BASE64.fullmatch(text):
+        return base64.b64decode(text.replace("-", "+").replace("_", "/")).hex()
+    return text or None
 
 
 def needed_id(value: Any, name: str) -> str:

@@ -10,10 +10,10 @@ import orjson
 
 from evalkit.core.messages import Json, Tokens
 from evalkit.store.traces import SpanRecord
-from evalkit.tracing.conversation import first, read_documents, read_messages
+from evalkit.tracing.conversation import read_documents, read_messages
 from evalkit.tracing.formats.fields import needed_id, read_id, read_kind, read_time, set_messages, set_usage
 from evalkit.tracing.usage import amount, count
-from evalkit.tracing.values import from_text, to_json, to_text
+from evalkit.tracing.values import first, from_text, to_json, to_text
 
 
 def read_trace(export: Json) -> Iterator[SpanRecord]:

@@ -7,10 +7,10 @@ from typing import Any
 
 from evalkit.core.messages import Json
 from evalkit.store.traces import SpanRecord
-from evalkit.tracing.conversation import as_reply, first, read_documents, read_messages
+from evalkit.tracing.conversation import as_reply, read_documents, read_messages
 from evalkit.tracing.formats.fields import needed_id, priced_at, read_id, read_kind, read_time, set_messages, set_usage
 from evalkit.tracing.usage import read_tokens
-from evalkit.tracing.values import from_text, to_json, to_text
+from evalkit.tracing.values import first, from_text, to_json, to_text
 
 
 def read_runs(parts: Iterable[Json]) -> Iterator[SpanRecord]:

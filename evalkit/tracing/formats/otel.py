@@ -8,11 +8,10 @@ from typing import Any
 
 from evalkit.core.messages import Json
 from evalkit.store.traces import SpanRecord
-from evalkit.tracing.conversation import first
 from evalkit.tracing.formats.attributes import fill, flatten
 from evalkit.tracing.formats.fields import needed_id, read_id, read_time
 from evalkit.tracing.usage import count
-from evalkit.tracing.values import from_text, to_text
+from evalkit.tracing.values import first, from_text, to_text
 
 ENVELOPES = ("resourceSpans", "resource_spans", "batches")
 SPAN_IDS = ("spanId", "span_id", "context.span_id")
