@@ -8,6 +8,7 @@ during the largest run.
 """
 
 import contextlib
+import gc
 import json
 import os
 import sys
@@ -31,6 +32,7 @@ def once(job: Job, interface: str, count: int, model: Any) -> tuple[float, float
     """Seconds and megabytes for one call, with empty stores."""
     with empty_cache():
         call = job(make_data(interface, count), model)
+        gc.collect()  # or making the data sets off a collection inside the call
         with peak_memory() as gained:
             start = time.perf_counter()
             call()

@@ -6,8 +6,8 @@ import hashlib
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache, partial
-from typing import Any, ClassVar, Self
+from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import orjson
 
@@ -17,6 +17,9 @@ from evalkit.core.messages import Json, Request, Tokens
 from evalkit.models.base import NO_KEY, Model
 from evalkit.models.faults import Response, diagnose, reported_limits
 from evalkit.models.prices import listed_cost, read_price
+
+if TYPE_CHECKING:
+    from evalkit.models.transport import SdkTransport
 
 _CLIENT_OPTIONS = (
     *("default_headers", "default_query", "http_client", "organization", "project"),
@@ -76,20 +79,29 @@ class RemoteModel(Model):
         self._price = read_price(price)
         headers, query = request_params.pop("extra_headers", None) or {}, request_params.pop("extra_query", None) or {}
         self.params = _read_params(request_params)
-
-        from evalkit.models.transport import connect  # the SDK takes most of a second to import
-
-        self.transport = connect(client, base_url, api_key, headers, query)
+        self.transport = _connect(client, base_url, api_key, headers, query)
         sdk = self.transport.client
         self.url = str(sdk.base_url.copy_with(username=None, password=None, query=None))
-        account = repr((self.url, model, self.path, sdk.api_key, sdk.organization, sdk.project))
-        self.endpoint = _endpoint(hashlib.sha256(account.encode()).hexdigest())
         self.settings = orjson.dumps(
             [self.url, self.path, model, self.params, *self.transport.routing], option=orjson.OPT_SORT_KEYS
         )
-        self.refused = self.endpoint.refused.setdefault(self.settings, set())
         self._portable = client is None and not (headers or query or sdk.base_url.userinfo or sdk.base_url.query)
         self._options: Json = {"base_url": self.url, "price": price, **limits}
+
+    @cached_property
+    def transport(self) -> SdkTransport:
+        """An unpickled model connects at first use, so a Ray worker, which sends nothing, never loads the SDK."""
+        return _connect(None, self.url, None, {}, {})
+
+    @cached_property
+    def endpoint(self) -> Endpoint:
+        sdk = self.transport.client
+        account = repr((self.url, self.name, self.path, sdk.api_key, sdk.organization, sdk.project))
+        return _endpoint(hashlib.sha256(account.encode()).hexdigest())
+
+    @property
+    def refused(self) -> set[str | bytes]:
+        return self.endpoint.refused.setdefault(self.settings, set())
 
     @abstractmethod
     def body(self, request: Request) -> Json:
@@ -140,9 +152,10 @@ class RemoteModel(Model):
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __getstate__(self) -> Json:
         """Pickle without the key. Whoever loads it to send requests needs OPENAI_API_KEY."""
-        return self.recipe(), ()
+        self.recipe()  # which refuses a model that cannot do without its secrets
+        return {name: value for name, value in vars(self).items() if name not in ("transport", "endpoint")}
 
     def recipe(self) -> Callable[..., Self]:
         """A function from `api_key` to this model, which can go to another process."""
@@ -152,6 +165,12 @@ class RemoteModel(Model):
                 "process. Give it only a plain base_url and an api_key."
             )
         return partial(type(self), self.name, **self._options, extra_body=self.params)
+
+
+def _connect(*arguments: Any) -> SdkTransport:
+    from evalkit.models.transport import connect  # the SDK takes most of a second to import
+
+    return connect(*arguments)
 
 
 def _read_params(given: Json) -> Json:

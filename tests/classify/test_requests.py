@@ -200,6 +200,15 @@ def test_a_key_reaches_no_error_repr_pickle_or_cache(serve, home):
     assert not any(KEY.encode() in file.read_bytes() for file in home.iterdir())
 
 
+def test_an_unpickled_model_shares_the_cache_and_sends_with_the_environments_key(serve, monkeypatch):
+    server = serve(lambda request: completion())
+    ask(model := server.model(api_key=KEY, temperature=0))
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-another")
+
+    assert column(ask(pickle.loads(pickle.dumps(model)), 2), "cached") == [True, False]
+    assert server.requests[-1].headers["Authorization"] == "Bearer sk-another"
+
+
 def test_without_a_key_openai_can_be_estimated_but_is_not_called():
     rows = [{"output": "Hello."}]
 
