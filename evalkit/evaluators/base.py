@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -19,6 +19,7 @@ from evalkit.runtime.engine import aexecute, execute
 from evalkit.runtime.run import Deferred, Run
 
 Scores = Score | Mapping[str, Score]
+Asks = tuple[tuple[Template | None, Model | str | None], ...]
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Evaluator:
     higher_is_better: bool = True
     parts: tuple[str, ...] = field(default=(), repr=False)
     details: Mapping[str, Dtype] = field(default_factory=dict, repr=False, hash=False)
-    asks: tuple[tuple[Template | None, Model | str | None], ...] = field(default=(), repr=False)
+    asks: Asks = field(default=(), repr=False)
     prompt: Callable[[Row], Request] | None = field(default=None, repr=False)
 
     async def __call__(self, row: Row, run: Run) -> Scores:
@@ -66,10 +67,8 @@ class Evaluator:
         return dataclasses.replace(self, **changes)
 
     def bind(self, table: Table, columns: Columns | None = None) -> Binding:
-        """Where its variables come from in this table. Raises now if one has no column."""
-        for template, _ in self.asks:
-            if template:
-                template.check_braces([*table.columns, *(columns or ())])
+        """Where its variables come from in this table. Raises now if one has no column, or is mistyped."""
+        check_placeholders(self.asks, table.columns, columns)
         return Binding(table, self.inputs, self.optional_inputs, columns, f"Evaluator {self.name!r}")
 
     def check(self, run: Run) -> None:
@@ -92,6 +91,13 @@ class Evaluator:
         run = Run(model, cache=cache)
         self.check(run)
         return next(binding.rows()), run
+
+
+def check_placeholders(asks: Asks, names: Collection[Any], columns: Columns | None) -> None:
+    """Raise if a template would send one of these columns' names in braces, and not the cell."""
+    for template, _ in asks:
+        if template:
+            template.check_braces([*names, *(columns or ())])
 
 
 def failed(error: Exception) -> Score:

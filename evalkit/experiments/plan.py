@@ -9,7 +9,7 @@ from evalkit.core.cells import is_number
 from evalkit.core.errors import InputError, check_count
 from evalkit.core.frames import Binding, Columns, Table
 from evalkit.core.template import Template
-from evalkit.evaluators.base import Evaluator
+from evalkit.evaluators.base import Evaluator, check_placeholders
 from evalkit.evaluators.evaluation import Evaluation
 from evalkit.evaluators.function import Evaluators, evaluator_list
 from evalkit.experiments.results import MEASURES
@@ -65,9 +65,8 @@ def plan_calls(
         if not callable(source):
             remedy = f' Name its {word} after one, or pass columns={{"{name}": ...}}.'
             table.need(source, f"The task {task.name!r}", remedy)
+    check_placeholders(task.asks, table.columns, mapped)
     for template, model in task.asks:
-        if template:
-            template.check_braces([*table.columns, *mapped])
         run.check(template, model)
     return Calls(task, sources, at_once, timeout, uses_run)
 
@@ -94,7 +93,7 @@ def plan_scorers(
                     f"Evaluator {one.name!r} reads {name!r}, which the data has and the experiment also measures. "
                     f'Say which: columns={{"{variable}": "data_{name}"}} or columns={{"{variable}": "task_{name}"}}.'
                 )
-    return [(one, Binding(Table(shape), one.inputs, one.optional_inputs, columns)) for one in evaluators]
+    return [(one, one.bind(Table(shape), columns)) for one in evaluators]
 
 
 def columns_read(scorers: Sequence[tuple[Evaluator, Binding]], names: Sequence[Any]) -> list[Any]:

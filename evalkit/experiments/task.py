@@ -13,10 +13,9 @@ from evalkit.core.errors import InputError, RowFailure
 from evalkit.core.frames import Row
 from evalkit.core.output import Dtype
 from evalkit.core.template import Template
-from evalkit.evaluators.base import Evaluator
+from evalkit.evaluators.base import Asks, Evaluator
 from evalkit.evaluators.function import Parameters, function_name
 from evalkit.evaluators.generate import Writer, generator
-from evalkit.models.base import Model
 from evalkit.runtime.run import Run
 from evalkit.runtime.usage import Usage, current_usage
 
@@ -69,7 +68,7 @@ class Task:
     inputs: tuple[str, ...] = ()
     optional_inputs: tuple[str, ...] | None = field(default=None, repr=False)
     details: Mapping[str, Dtype] = field(default_factory=dict, repr=False, hash=False)
-    asks: tuple[tuple[Template | None, Model | str | None], ...] = field(default=(), repr=False)
+    asks: Asks = field(default=(), repr=False)
     seed: int | None = None
     prompt: str | None = field(default=None, repr=False)
 

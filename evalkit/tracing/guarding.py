@@ -27,7 +27,7 @@ from evalkit.runtime.usage import Usage
 from evalkit.tracing.context import under
 from evalkit.tracing.decorator import argument_namer
 from evalkit.tracing.frame import trees
-from evalkit.tracing.judging import Threshold, check_columns, is_bad, record, score_live, threshold_for
+from evalkit.tracing.judging import Threshold, check_live, is_bad, record, score_live, threshold_for
 from evalkit.tracing.spans import Span
 from evalkit.tracing.summary import trace_row, with_arguments
 from evalkit.tracing.values import to_text
@@ -87,7 +87,6 @@ def guard(
         raise InputError(f"deadline must be a number of seconds above 0, not {deadline!r}.")
     if on_error not in ("block", "allow"):
         raise InputError(f'on_error must be "block" or "allow", not {on_error!r}.')
-    check_columns(columns)
     judges, run = evaluator_list(evaluators), Run(model, cache=False)
     if not judges:
         raise InputError("A guard needs at least one evaluator.")
@@ -95,8 +94,8 @@ def guard(
     for key in threshold if isinstance(threshold, Mapping) else ():
         if not any(key == name or str(key).startswith(f"{name}_") for name in names):
             raise InputError(f"threshold names {key!r}, which is no score of this guard. {choices(key, names)}")
+    check_live(judges, run, columns)
     for evaluator in judges:
-        evaluator.check(run)
         threshold_for(evaluator.name, threshold)
         for template, _ in evaluator.asks if not evaluator.parts else ():
             for score in filter(None, template.scores if template else ()):
@@ -135,6 +134,11 @@ class Guard:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise InputError("A stream cannot be judged before it is sent. Guard a function that returns all of it.")
         name, arguments = getattr(function, "__name__", type(function).__name__), argument_namer(function)
+        try:
+            parameters = list(inspect.signature(function).parameters)
+        except ValueError:  # a built-in
+            parameters = []
+        check_live(self.evaluators, self._run, self._columns, parameters)
 
         def guarded(*args: Any, **kwargs: Any) -> Any:
             with _Guarded(name, input=arguments(args, kwargs)) as span:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from evalkit.core.cells import is_number
 from evalkit.core.errors import InputError, MissingColumnError
-from evalkit.core.frames import Binding, Columns, Table
+from evalkit.core.frames import Columns, Table
 from evalkit.core.messages import Json
 from evalkit.core.score import Score
-from evalkit.evaluators.base import Evaluator
+from evalkit.evaluators.base import Evaluator, check_placeholders
 from evalkit.evaluators.evaluation import score_row
 from evalkit.runtime.run import Run
 from evalkit.runtime.usage import Usage
+from evalkit.tracing.rows import COLUMNS
 from evalkit.tracing.writer import Trace, attach
 
 
@@ -22,10 +23,10 @@ async def score_live(
 ) -> dict[str, Score]:
     """An evaluator's scores by name. Live rows differ in their columns, so a missing one fails only this row."""
     try:
-        wanted_by = f"Evaluator {evaluator.name!r}"
-        binding = Binding(Table([row]), evaluator.inputs, evaluator.optional_inputs, columns, wanted_by)
-    except MissingColumnError as error:
-        return {evaluator.name: Score(error=f"missing_input: {error}")}
+        binding = evaluator.bind(Table([row]), columns)
+    except InputError as error:
+        code = "missing_input" if isinstance(error, MissingColumnError) else "evaluator_error"
+        return {evaluator.name: Score(error=f"{code}: {error}")}
     scores = await score_row(evaluator, binding, next(binding.rows()), run, usage)
     if isinstance(scores, Score):
         return {evaluator.name: scores}
@@ -40,9 +41,13 @@ def record(trace: Trace, source: str, evaluator: Evaluator, scores: Mapping[str,
         attach(trace.id, name, source, score, trace, cost_usd=cost, **fields)
 
 
-def check_columns(columns: Any) -> None:
+def check_live(evaluators: Iterable[Evaluator], run: Run, columns: Any, arguments: Collection[str] = ()) -> None:
+    """Raise for every mistake that can be known before the first row. `arguments` are further columns of it."""
     if not isinstance(columns, Mapping | None):
         raise InputError('columns must map variables to columns, such as columns={"output": "answer"}.')
+    for evaluator in evaluators:
+        check_placeholders(evaluator.asks, [*COLUMNS, *arguments], columns)
+        evaluator.check(run)
 
 
 Threshold = float | Mapping[str, float] | None

@@ -25,7 +25,7 @@ from evalkit.runtime.run import Run
 from evalkit.runtime.usage import Usage
 from evalkit.store.traces import TraceStore
 from evalkit.tracing.frame import trees
-from evalkit.tracing.judging import check_columns, record, score_live
+from evalkit.tracing.judging import check_live, record, score_live
 from evalkit.tracing.lane import Lane
 from evalkit.tracing.spans import unrecorded
 from evalkit.tracing.summary import trace_row
@@ -70,7 +70,6 @@ def monitor(
         raise InputError(f"sample must be a share from 0 to 1, such as 0.1, not {sample!r}.")
     if where is not None and not callable(where):
         raise InputError('where must be a function of the row, such as lambda row: row["name"] == "answer".')
-    check_columns(columns)
     new = Monitor(evaluator_list(evaluators), where, sample, Run(model, budget=budget), columns, project)
     for old in list(_monitors):
         if old.project == project and (shared := sorted(old.names & new.names)):
@@ -99,8 +98,7 @@ class Monitor:
         columns: Columns | None,
         project: str | None,
     ) -> None:
-        for evaluator in evaluators:
-            evaluator.check(run)
+        check_live(evaluators, run, columns)
         self.project, self.names = project, {evaluator.name for evaluator in evaluators}
         self.problem: str | None = None
         self._lanes = [Lane(evaluator, run) for evaluator in evaluators]

@@ -1,6 +1,7 @@
 import asyncio
 import threading
 from datetime import timedelta
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -291,3 +292,32 @@ def test_guards_and_experiments_work_when_the_sdk_is_disabled(monkeypatch):
 
     assert made.results["output"].tolist() == ["rice", "rice"]
     assert ek.read_traces().empty
+
+
+def mistyped(placeholder):
+    return ek.Template(f"Does {{output}} answer {placeholder}?", rails=["yes", "no"], name="fits")
+
+
+@pytest.mark.parametrize("start", [ek.tracing.monitor, partial(ek.tracing.guard, fallback="Sorry.")])
+@pytest.mark.parametrize(("placeholder", "columns"), [("{ input }", None), ("{the ask}", {"the ask": "input"})])
+def test_a_mistyped_placeholder_is_refused_at_set_up(start, placeholder, columns):
+    with pytest.raises(ek.InputError, match="would be sent as it stands"):
+        start(mistyped(placeholder), model=ek.ScriptedModel("yes"), columns=columns)
+
+
+def test_a_mistyped_argument_is_refused_when_a_function_is_guarded():
+    guard = ek.tracing.guard(mistyped("{ guests }"), fallback="Sorry.", model=ek.ScriptedModel("yes"))
+    with pytest.raises(ek.InputError, match=r"Write \{guests\}"):
+        guard(answer)
+
+
+def test_a_placeholder_that_only_a_live_row_shows_fails_the_row_and_not_the_app():
+    model, template = ek.ScriptedModel("yes"), mistyped("{user question}")
+    with ek.tracing.monitor(template, model=model) as live:
+        assert ek.traceable(lambda **row: "Rice.")(**{"user question": "What?"}) == "Rice."
+    guard = ek.tracing.guard(template, fallback="Sorry.", model=model, deadline=600)
+    verdict = guard.check({"user question": "What?", "output": "Rice."})
+
+    assert (counts(live, "fits"), verdict.outcome, model.requests) == ({"failed": 1}, "unjudged", [])
+    assert live.problem == verdict.scores["fits"].error
+    assert live.problem.startswith("evaluator_error: The template's {user question} would be sent")
