@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from typing import Any
 
@@ -94,7 +95,8 @@ class OpenAIModel(RemoteModel):
                 if tokens and _silently_cut(tokens.input, request, rest.get("system_fingerprint") == "fp_ollama"):
                     detail = f"the server read only {tokens.input:,} tokens of the prompt. Raise its context length"
                     raise Fault("invalid", detail, code="too_long", tokens=tokens)
-                return response.body
+                _trim_logprobs(choice)
+                return orjson.dumps(answer)
         prompt = " ".join(str(message.get("content")) for message in request.messages)
         error = self.diagnosis(response, prompt)
         if isinstance(error, Fault):
@@ -158,6 +160,16 @@ class OpenAIModel(RemoteModel):
         if theirs and fault.kind == "invalid":
             return RunStopped(f"The server refused {theirs[0]!r} ({fault.detail}). Change it or leave it out.")
         return fault
+
+
+def _trim_logprobs(choice: Json) -> None:
+    """Drop the rival tokens, and bytes that only repeat the text. They are most of a reply, and are never read."""
+    with contextlib.suppress(AttributeError, KeyError, TypeError):  # a server gives none, or malformed ones
+        for token in choice["logprobs"]["content"]:
+            token.pop("top_logprobs", None)
+            text, spelled = token["token"], token.get("bytes")
+            if not spelled or spelled == list(text.encode()):
+                token.pop("bytes", None)
 
 
 def _failure(finish: str, refusal: object, text: str) -> RowFailure | None:

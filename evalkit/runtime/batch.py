@@ -173,14 +173,14 @@ class Batches:
         update = "UPDATE spool SET status = ?, body = ?, rounds = rounds + 1 WHERE key = ? RETURNING worst"
         ours = self._spool.execute(update, (response.status, response.body, key)).fetchone()
         try:
-            reply = model.read(model.accept(response, Request([])))
+            reply = model.read(raw := model.accept(response, Request([])))
         except Fault as fault:
             return (model.cost(fault.tokens) or 0.0) * model.batch_discount if ours else 0.0
         except (RowFailure, RunStopped):
             return 0.0
         if not ours:
             if not reply.failure:
-                self._session.cache.put(key, response.body)  # another call asked for it, and it is paid for
+                self._session.cache.put(key, raw)  # another call asked for it, and it is paid for
             return 0.0
         cost = model.cost(reply.tokens)
         return float(ours[0] if cost is None else cost * model.batch_discount)

@@ -11,6 +11,7 @@ from typing import Literal
 from evalkit.core.errors import InputError
 from evalkit.store.answers import open_cache
 from evalkit.store.database import Database, StoreError, home
+from evalkit.store.inserting import insert
 
 CacheMode = bool | Literal["refresh"]
 
@@ -66,7 +67,7 @@ class Cache:
             return
         try:
             with self._open().write() as connection:
-                connection.executemany("INSERT OR REPLACE INTO answers VALUES (?, ?)", self._unsaved.items())
+                insert(connection, "answers", list(self._unsaved.items()))
         except StoreError as error:
             if error.busy and not last:  # another process holds it: keep the answers, and try again later
                 self._next_save = time.monotonic() + 10

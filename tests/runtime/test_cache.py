@@ -1,5 +1,6 @@
 """No answer is lost, and none is paid for twice."""
 
+import math
 import os
 import signal
 import sqlite3
@@ -109,6 +110,27 @@ def test_after_kill_9_only_what_was_in_flight_is_sent_again(simulator):
 
     assert column(result, "label") == expected_labels(160)
     assert provider.stats()["requests"] <= 160 + 2 * 8
+
+
+def test_a_cached_reply_keeps_its_confidence_but_not_its_rival_tokens(serve):
+    rivals = [{"token": "rival", "logprob": -9.0}]
+    pieces = [
+        ("It is", b"It is", -1.0),
+        (" ", b" ", -1.0),
+        ("\\xe5", b"\xe5", -0.25),
+        ("\\xaf\\xb9", b"\xaf\xb9", -0.5),
+    ]
+    reply = completion("It is 对")
+    reply["choices"][0]["logprobs"] = {
+        "content": [{"token": t, "bytes": list(b), "logprob": p, "top_logprobs": rivals} for t, b, p in pieces]
+    }
+    model = serve(lambda request: reply).model()
+
+    rows = [ek.llm_classify([{"x": 1}], "Is {x} right?", rails=["对", "错"], model=model)[0] for _ in range(2)]
+
+    assert column(rows, "cached") == [False, True]
+    assert column(rows, "confidence") == pytest.approx([math.exp(-0.75)] * 2)
+    assert b"rival" not in ek.cache.info().path.read_bytes()
 
 
 def test_two_processes_share_the_cache(simulator):
