@@ -12,7 +12,7 @@ import pandas as pd
 from evalkit.agents.board import MEASURES, WHOLE, Leaderboard
 from evalkit.core.errors import InputError
 from evalkit.core.frames import Table
-from evalkit.evaluators.blame import app_failed, has_error
+from evalkit.evaluators.blame import app_failed, has_error, worst_score
 from evalkit.evaluators.columns import keys, numeric
 from evalkit.experiments.experiment import Experiment, as_experiment
 from evalkit.experiments.metrics import metrics_of
@@ -60,7 +60,7 @@ def leaderboard(
                 raise InputError(f"For {score!r} lower is better. Rank by a score for which higher is.")
         frames.append(frame)
     rows = pd.concat(frames, ignore_index=True)
-    rows.loc[rows["failed"], "score"] = np.nanmin(rows["score"].to_numpy(), initial=0)
+    rows.loc[rows["failed"], "score"] = worst_score(rows["score"].to_numpy())
     return Leaderboard(rows, str(score).removesuffix("_score"))
 
 
@@ -101,7 +101,8 @@ def _measures(table: Table, score: str) -> pd.DataFrame:
     def read(name: str) -> Any:
         return numeric(table, name) if name in table.columns else np.full(len(table), np.nan)
 
-    frame = pd.DataFrame({"score": read(score), "failed": app_failed(table, score) & np.isnan(read(score))})
+    scores = read(score)
+    frame = pd.DataFrame({"score": scores, "failed": app_failed(table, score, scores)})
     # `cost_usd` is what a run spent, so it would make an agent that was replayed from the cache look free.
     price, cached = read("price_usd"), read("cached") == 1
     frame["cost_usd"] = np.where(np.isnan(price) & ~cached, read("cost_usd"), price)

@@ -51,7 +51,7 @@ def _over_tasks(frame: Any, task: str, success: str, k: int, chance: Callable[[i
     codes, tasks = keys(table, task)
     _check_one_agent(table, codes)
     outcomes = numeric(table, success)
-    outcomes = np.where(app_failed(table, success) & np.isnan(outcomes), 0, outcomes)
+    outcomes = np.where(app_failed(table, success, outcomes), 0, outcomes)
     known = ~np.isnan(outcomes)
     if not is_binary(outcomes[known]):
         raise InputError(f"{success!r} must hold True and False, or 1 and 0. Compare a graded score with a threshold.")

@@ -26,20 +26,30 @@ def is_experiment(table: Table) -> bool:
     return {"example_id", "repetition", "output", "error"} <= set(table.columns)
 
 
-def app_failed(table: Table, score: str) -> Array:
-    """The rows in which it is the app's fault if the column `score` is null.
+def task_failed(table: Table) -> Array:
+    """The rows of an experiment's results in which the task raised or timed out."""
+    return has_error(table, "error", lambda text: text.startswith(APPS_FAULTS))
 
-    In an experiment's results, the task raised or timed out, or returned `None` and the evaluator could not score
-    that. In any other frame, `error` is filled in, and not with one of evalkit's codes for others' faults.
+
+def app_failed(table: Table, name: str, scores: Array) -> Array:
+    """The rows in which `scores`, read from the column `name`, is NaN through the app's fault.
+
+    In an experiment's results, the task failed, or returned `None` and the evaluator could not score that.
+    In any other frame, `error` is filled in, and not with one of evalkit's codes for others' faults.
     """
     if is_experiment(table):
-        refused = has_error(table, score.removesuffix("score") + "error", lambda text: not text.startswith("not_run:"))
-        failed = has_error(table, "error", lambda text: text.startswith(APPS_FAULTS))
+        failed = task_failed(table)
+        refused = has_error(table, name.removesuffix("score") + "error", lambda text: not text.startswith("not_run:"))
         if refused.any():
             failed |= refused & np.array([output is None for output in table.column("output")])
     else:
         failed = has_error(table, "error", lambda text: not text.startswith(_OTHERS_FAULTS))
-    return failed
+    return np.asarray(failed & np.isnan(scores))
+
+
+def worst_score(scores: Array, higher_is_better: bool = True) -> float:
+    """What the app's failure counts as: 0, or 1 where lower is better, unless one of `scores` is worse."""
+    return float(np.nanmin(scores, initial=0) if higher_is_better else np.nanmax(scores, initial=1))
 
 
 def has_error(table: Table, name: str, test: Callable[[str], bool] = bool) -> Array:

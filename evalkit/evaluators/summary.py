@@ -12,7 +12,7 @@ import numpy as np
 from evalkit.core.errors import InputError, choices
 from evalkit.core.frames import Table
 from evalkit.display import html_card, html_table, plot_estimates, text_table
-from evalkit.evaluators.blame import app_failed, is_experiment
+from evalkit.evaluators.blame import app_failed, is_experiment, worst_score
 from evalkit.evaluators.columns import numeric, series
 from evalkit.evaluators.pairwise import SHARES, settled
 from evalkit.stats import Estimate
@@ -197,8 +197,8 @@ def _measures(table: Table, prefix: str) -> dict[str, Array | None]:
 
 
 def _with_failures(table: Table, name: str, scores: Array) -> Array:
-    """An experiment's scores, with the app's failures as 0, or as 1 where lower is better, or the worst there is."""
-    failed = app_failed(table, f"{name}_score") & np.isnan(scores)
+    """An experiment's scores, with the app's failures as the worst."""
+    failed = app_failed(table, f"{name}_score", scores)
     higher = getattr(table.native, "attrs", {}).get("higher_is_better", {}).get(name)
     if higher is None:  # a guess could count each failure as the best score
         if failed.any():
@@ -207,7 +207,7 @@ def _with_failures(table: Table, name: str, scores: Array) -> Array:
                 "To count them, pass experiment.results or some of its rows, and any other column as by=."
             )
         return scores
-    return np.where(failed, np.nanmin(scores, initial=0) if higher else np.nanmax(scores, initial=1), scores)
+    return np.where(failed, worst_score(scores, higher), scores)
 
 
 def _mean(name: str, sample: Sample, values: Array) -> Estimate:

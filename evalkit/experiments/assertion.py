@@ -7,9 +7,11 @@ from collections.abc import Iterator, Mapping
 
 from evalkit.core.cells import counted, is_number
 from evalkit.core.errors import InputError, choices
+from evalkit.core.frames import Table
+from evalkit.evaluators.blame import task_failed
 from evalkit.experiments.comparison import Comparison, compare
 from evalkit.experiments.experiment import Experiment, as_experiment
-from evalkit.experiments.metrics import app_failed, metric_of, metrics_of
+from evalkit.experiments.metrics import metric_of, metrics_of
 
 
 def assert_experiment(
@@ -71,7 +73,7 @@ def comparison_problems(comparison: Comparison, max_unjudged: float) -> Iterator
 
 def _missing_rows(experiment: Experiment, max_failed: float, max_unjudged: float) -> Iterator[str]:
     frame, rows = experiment.layout.frame, len(experiment)
-    failed = app_failed(frame)
+    failed = task_failed(Table(frame))
     unjudged = {"the experiment": int((frame["error"].notna().to_numpy() & ~failed).sum())}
     for name, evaluator in experiment.layout.metrics.items():
         metric = metric_of(experiment, name, evaluator)

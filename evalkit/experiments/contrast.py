@@ -10,8 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from evalkit.core.errors import InputError
+from evalkit.core.frames import Table
+from evalkit.evaluators.blame import task_failed
 from evalkit.experiments.experiment import Experiment
-from evalkit.experiments.metrics import app_failed, metric_names, metric_of
+from evalkit.experiments.metrics import metric_names, metric_of
 from evalkit.experiments.pairing import Pairs
 from evalkit.stats import Difference, paired_difference
 from evalkit.stats.inputs import Array
@@ -87,10 +89,8 @@ def contrasts(baseline: Experiment, other: Experiment, label: str, pairs: Pairs)
 
     frames = baseline.layout.frame.iloc[pairs.ours], other.layout.frame.iloc[pairs.theirs]
     completed = [frame["error"].isna().to_numpy() for frame in frames]
-    failed = [
-        np.where(done, 0, np.where(app_failed(one), 1, math.nan)) for done, one in zip(completed, frames, strict=True)
-    ]
-    before, after = _both(*failed)
+    failed = [np.where(task_failed(Table(frame)), 1, math.nan) for frame in frames]
+    before, after = _both(*np.where(completed, 0, failed))
     own = {name: f"task_{name}" if name in names else name for name in ("failed", "seconds", "cost_usd")}
     yield Contrast(label, own["failed"], "failures", pairs, before, after, unjudged=int(np.isnan(after).sum()))
     for name in ("seconds", "cost_usd"):

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from evalkit.evaluators.blame import APPS_FAULTS
+from evalkit.core.frames import Table
+from evalkit.evaluators.blame import app_failed, worst_score
 from evalkit.stats import Estimate, mean
 from evalkit.stats.inputs import Array
 
@@ -33,19 +34,14 @@ class Metric:
     higher_is_better: bool
 
     def worst(self, *others: Metric) -> float:
-        """0, or 1 where lower is better, unless one of these experiments has a worse score."""
-        seen = np.concatenate([metric.scores for metric in (self, *others)])
-        return float(np.nanmin(seen, initial=0) if self.higher_is_better else np.nanmax(seen, initial=1))
+        """What a failure counts as, alike in all these experiments."""
+        return worst_score(np.concatenate([metric.scores for metric in (self, *others)]), self.higher_is_better)
 
     def counted(self, worst: float) -> Array:
         return np.where(self.failed, worst, self.scores)
 
     def __getitem__(self, rows: Array) -> Metric:
         return Metric(self.scores[rows], self.failed[rows], self.unjudged[rows], self.higher_is_better)
-
-
-def app_failed(frame: pd.DataFrame) -> Array:
-    return frame["error"].str.startswith(APPS_FAULTS).to_numpy(bool, na_value=False)
 
 
 def metric_names(experiment: Experiment) -> dict[str, str]:
@@ -63,10 +59,9 @@ def metric_of(experiment: Experiment, name: str, evaluator: str) -> Metric:
     frame = experiment.layout.frame
     scores = frame[f"{name}_score"].to_numpy() if f"{name}_score" in frame else np.full(len(frame), math.nan)
     scores = np.where(np.isfinite(scores), scores, math.nan)
-    errors = frame[f"{name}_error" if f"{name}_error" in frame else f"{evaluator}_error"]
-    lacking = np.isnan(scores) & errors.notna().to_numpy()
-    refused = ~errors.str.startswith("not_run:").to_numpy(bool, na_value=False)
-    failed = app_failed(frame) | (lacking & refused & frame["output"].isna().to_numpy())
+    owner = name if f"{name}_error" in frame else evaluator
+    lacking = np.isnan(scores) & frame[f"{owner}_error"].notna().to_numpy()
+    failed = app_failed(Table(frame), f"{owner}_score", scores)
     return Metric(scores, failed, lacking & ~failed, experiment.record.evaluators[evaluator]["higher_is_better"])
 
 

@@ -16,12 +16,12 @@ from evalkit.agents.simulation.user import USER
 from evalkit.agents.tool_selection import tool_selection_quality
 from evalkit.agents.values import check_comparable
 from evalkit.core.errors import InputError, check_count
-from evalkit.core.frames import Row
+from evalkit.core.frames import Row, Table
 from evalkit.core.template import Template
 from evalkit.evaluators.base import Evaluator
+from evalkit.evaluators.blame import task_failed
 from evalkit.evaluators.function import Evaluators
 from evalkit.experiments import Experiment, Outcome, Task, run_experiment
-from evalkit.experiments.metrics import app_failed
 from evalkit.models.base import Model
 from evalkit.runtime.run import Run
 from evalkit.runtime.user_code import AT_ONCE
@@ -110,7 +110,7 @@ def keep_failed(domain: Domain, baseline: AgentLike, **options: Any) -> Domain:
     (check,) = _state_check(domain.scenarios) or [action_completion()]
     options.setdefault("name", f"{domain.name} baseline")
     results = simulate(domain, baseline, [check], **options).results
-    scores = results[f"{check.name}_score"].mask(app_failed(results), 0.0).groupby(results["task_id"]).min()
+    scores = results[f"{check.name}_score"].mask(task_failed(Table(results)), 0.0).groupby(results["task_id"]).min()
     kept, rejected = [], list(domain.rejected)
     for scenario in domain.scenarios:
         if (score := scores[scenario["task_id"]]) <= 0.5:
