@@ -12,7 +12,6 @@ import numpy as np
 
 from evalkit.core.cells import counted, encodable
 from evalkit.core.errors import InputError
-from evalkit.core.frames import Table
 from evalkit.core.rails import Rails, read_rails
 from evalkit.datasets.ids import RESERVED
 from evalkit.display import clip, html_text
@@ -21,15 +20,15 @@ from evalkit.stats.inputs import Array
 from evalkit.stats.labels import Classes
 from evalkit.store.labels import Label, LabelSet, label_sets
 from evalkit.widgets.base import View, bar, button, muted, quiet, show
+from evalkit.widgets.blinding import blind_columns
 from evalkit.widgets.cells import card, cell_html, chip, columns_html, fields_html, track
 from evalkit.widgets.doubt import doubtfulness
 from evalkit.widgets.keys import key_box
-from evalkit.widgets.rows import is_verdict, named_columns, read_columns, reasons, verdict_chip
+from evalkit.widgets.rows import named_columns, reasons, verdict_chip
 from evalkit.widgets.snapshot import Snapshot, cell
 from evalkit.widgets.verdicts import Verdicts, read_verdicts
 
 _PAIR_RAILS = ("A", "B", "tie")
-_COMPARED = 200  # rows that decide whether a column is a copy of a judge's
 _LIMIT = 100_000  # characters of a cell; a labeller needs all that the judge read
 
 
@@ -55,7 +54,8 @@ def labelling_queue(
             differ or are least sure, to find mistakes; `load_labels` keeps such labels from biasing a rate.
         labeller: Who is labelling. By default the login name.
         show: The columns to show. A label belongs to their content, so it is found again in any frame with the same
-            cells. By default those that the judge read, or else all that do not look like a verdict.
+            cells. By default those that the judge read, or else all that do not look like a verdict,
+            by name or by content. The heading lists the others.
         pair: Two columns to compare side by side. The labels are "A" for the first, "B" and "tie". Which of them
             is on the left varies from row to row, so that a habit of hand favours neither.
     """
@@ -76,12 +76,13 @@ def labelling_queue(
         rails = stored.rails if stored else next((one.template.rails for one in judges if one.template), ())
     if not rails:
         raise InputError('Say which labels there are to choose from, such as rails=["factual", "hallucinated"].')
+    rails = read_rails(rails)[0]
     if show is None:
-        show = stored.columns if stored else _default_columns(table, judges)
+        show = stored.columns if stored else blind_columns(table, judges, rails)
     shown = dict.fromkeys([*named_columns(table, show), *(pair or ())])
     if not shown:
         raise InputError('There is no column to show. Name the columns to show, such as show=["answer"].')
-    labels = LabelSet(name, read_rails(rails)[0], tuple(shown), pair and (pair[0], pair[1]))
+    labels = LabelSet(name, rails, tuple(shown), pair and (pair[0], pair[1]))
     labels.check(stored or labels)
     doubt = doubtfulness(judges) if order == "doubtful" else None
     return LabellingQueue(table, labels, judges, doubt, labeller or getpass.getuser())
@@ -223,19 +224,9 @@ class LabellingQueue(View):
         parts = [f"{len(self._given) - skipped:,} of {counted(len(self._ids))} labelled by {self._labeller}"]
         parts += [f"{skipped:,} skipped"] if skipped else []
         order = "random order" if self._order == "random" else "most doubtful first, which is kept out of rates"
-        return " · ".join([*parts, order])
+        hidden = [str(name) for name in self._table.columns if name not in (*self._set.columns, *RESERVED)]
+        return " · ".join([*parts, order, *([f"not shown: {clip(', '.join(hidden), 80)}"] if hidden else [])])
 
     def _static(self) -> str:
         choices = muted("Run this cell to choose from ") + html_text(", ".join(self._set.rails))
         return f'<div style="margin: 8px 0">{choices}</div>{self._row.value}'
-
-
-def _default_columns(table: Table, judges: list[Verdicts]) -> list[Any]:
-    computed = any(callable(source) for judge in judges for source in judge.columns.values())
-    if not computed and (read := read_columns(table, judges)):
-        return read
-    # A judge's columns may stand in the data under any name, as after df["guess"] = judged["label"].
-    verdicts = [judge.table.column(source, 0, _COMPARED) for judge in judges for source in judge.sources.values()]
-    verdicts = [cells for cells in verdicts if any(cell is not None for cell in cells)]
-    names = [name for name in table.columns if not is_verdict(name) and name not in RESERVED]
-    return [name for name in names if repr(table.column(name, 0, _COMPARED)) not in map(repr, verdicts)]

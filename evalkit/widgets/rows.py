@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,11 +13,11 @@ from evalkit.stats.inputs import Array
 from evalkit.widgets.base import error_html, muted
 from evalkit.widgets.cells import LIMIT, card, cell_html, chip, fields_html, folded
 from evalkit.widgets.snapshot import cell
-from evalkit.widgets.verdicts import FIELDS, USAGE, Verdicts
+from evalkit.widgets.verdicts import USAGE, Verdicts
 
-_TEXTS = ("input", "reference", "output", "output_a", "output_b", "claim", "conversation", "messages")
+TEXTS = ("input", "reference", "output", "output_a", "output_b", "claim", "conversation", "messages")
 _SAMPLE = 30  # rows that decide whether a column is text
-_SHORT = 32  # characters of a fact
+SHORT = 32  # characters of a fact
 _MOST_FIELDS, _MOST_FACTS = 12, 12
 
 
@@ -96,8 +95,8 @@ class Rows:
         if chips is None:
             chips = [verdict_chip(judge.name, verdict) for judge, verdict in verdicts]
         values = {name: format_value(cell(self.data, name, position)) for name in self._facts}
-        long = [name for name, value in values.items() if len(value) > _SHORT and self._show is None]
-        facts = (f"{clip(name, _SHORT)} {clip(value, _SHORT)}" for name, value in values.items() if name not in long)
+        long = [name for name, value in values.items() if len(value) > SHORT and self._show is None]
+        facts = (f"{clip(name, SHORT)} {clip(value, SHORT)}" for name, value in values.items() if name not in long)
         name = position if self.data.index is None else self.data.index[position]
         head = [*chips, muted(" · ".join([f"row {clip(name, 40)}", *facts]))]
         fields = [(name, self._field(name, position, verdicts, limit)) for name in (*self.fields, *long)]
@@ -121,9 +120,9 @@ class Rows:
         return cell_html(value, limit, marked=marked, tags=["".join(some) for some in zip(*tags, strict=True)])
 
     def _is_text(self, name: Any) -> bool:
-        return name in _TEXTS or any(
+        return name in TEXTS or any(
             isinstance(value, list | Mapping)
-            or (isinstance(value, str) and (len(value) > _SHORT or value.count(" ") > 1))
+            or (isinstance(value, str) and (len(value) > SHORT or value.count(" ") > 1))
             for value in self.data.column(name, 0, _SAMPLE)
         )
 
@@ -139,11 +138,6 @@ def named_columns(data: Table, show: Sequence[Any]) -> list[Any]:
     for name in names:
         data.need(name, "show")
     return names
-
-
-def is_verdict(name: Any) -> bool:
-    """Whether a column is named as an evaluator's are."""
-    return re.search(rf"(^|[\W_])({'|'.join((*FIELDS, *USAGE))})$", str(name), re.IGNORECASE) is not None
 
 
 def verdict_chip(name: str, verdict: Mapping[str, Any], right: bool | None = None) -> str:

@@ -271,3 +271,43 @@ def test_an_unexpected_error_is_shown_too(monkeypatch):
     monkeypatch.setattr("evalkit.store.labels.encode", lambda _: 1 / 0)
     click(queue, "good")
     assert "ZeroDivisionError" in text(queue)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        *((name, ["SECRET"] * 3) for name in ("verdict", "gold", "prediction", "GroundTruth", "y_pred", "label_2")),
+        ("judge_output", [f"SECRET: a long account of what is wrong with row {n}" for n in range(3)]),
+        ("prediction", [f"Bad, since the passage says otherwise in line {n}" for n in range(3)]),
+        ("prediction", [0.125, 0.25, 0.75]),
+        ("gpt4", ["Good.", "BAD", "unparsable"]),
+        ("eval_output", ["good", "bad", "good"]),
+        ("is_correct", [True, None, False]),
+        ("hallucination", [1.0, 0.0, None]),
+    ],
+)
+def test_nobody_elses_verdict_is_shown(make_frame, name, cells):
+    queue = ek.widgets.labelling_queue(make_frame(rows(3).to_dict("list") | {name: cells}), "quality", RAILS)
+    assert f"not shown: {name}" in repr(queue)
+    assert text(queue).count(name) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("prediction", ["The capital of Portugal is the city of Lisbon.", "It is Porto."]),
+        ("prediction", [f"City {n}" for n in range(12)]),
+        ("gold_answer", ["Lisbon", "Lisbon"]),
+        ("answer", ["bad", "good"]),
+        ("model_answer", ["Yes", "No"]),
+        ("topic", ["travel", "travel"]),
+    ],
+)
+def test_what_is_to_be_labelled_is_shown_whatever_its_name(name, cells):
+    queue = ek.widgets.labelling_queue(rows(len(cells)).assign(**{name: cells}), "quality", RAILS)
+    assert cells[shown(queue)] in text(queue)
+
+
+def test_a_verdict_is_shown_if_it_is_asked_for():
+    data = rows(2).assign(verdict="SECRET")
+    assert "SECRET" in text(ek.widgets.labelling_queue(data, "quality", RAILS, show=["output", "verdict"]))
