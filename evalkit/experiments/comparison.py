@@ -13,6 +13,7 @@ from evalkit.display import html_card, html_table, plot_estimates, text_table
 from evalkit.experiments.contrast import Contrast, contrasts, mean_of
 from evalkit.experiments.experiment import Experiment, as_experiment
 from evalkit.experiments.pairing import pair, pairing_keys
+from evalkit.experiments.scores import differ
 from evalkit.experiments.views import comparison_rows, regression_rows, tints, trouble
 from evalkit.stats import Difference, holm
 
@@ -205,8 +206,9 @@ def _unlike_evaluators(first: Experiment, other: Experiment, both: str) -> list[
     notes = [
         f"Only one of {both} was scored by {name}." for name in ours | theirs if (name in ours) != (name in theirs)
     ]
-    unlike = [name for name in ours if name in theirs and ours[name]["asks"] != theirs[name]["asks"]]
-    return notes + [f"{name} has another model or template in {both}, which may explain a change." for name in unlike]
+    unlike = [name for name in ours if name in theirs and differ(ours[name], theirs[name], "asks", "fingerprint")]
+    change = f"another model, prompt or setting in {both}, which may explain a change"
+    return notes + [f"{name} has {change}." for name in unlike]
 
 
 def _aside(name: Any) -> Any:

@@ -14,6 +14,7 @@ from evalkit.evaluators.evaluation import Evaluation
 from evalkit.evaluators.function import Evaluators, evaluator_list
 from evalkit.experiments.results import MEASURES
 from evalkit.experiments.runner import Calls, scored_row
+from evalkit.experiments.scores import differ
 from evalkit.experiments.task import Task, from_function, from_prompt
 from evalkit.runtime.run import Run
 from evalkit.runtime.user_code import AT_ONCE
@@ -109,6 +110,8 @@ def check_resumable(record: Record, settings: dict[str, Any], ids: list[str], ta
         change = f"it has repetitions={record.settings['repetitions']}"
     elif settings["task_models"] != record.settings["task_models"]:
         change = f"its task used the models {record.settings['task_models']}"
+    elif differ(settings, record.settings, "task_params"):
+        change = "its task's model had other parameters, such as temperature"
     elif settings["task_prompt"] != record.settings.get("task_prompt"):
         change = "its task had another prompt"
     elif set(names) != set(settings["columns"]):

@@ -25,7 +25,7 @@ from evalkit.experiments.plan import (
     plan_scorers,
 )
 from evalkit.experiments.runner import Runner
-from evalkit.experiments.scores import definition
+from evalkit.experiments.scores import definition, differ, request_params
 from evalkit.experiments.task import Task
 from evalkit.models.base import Model
 from evalkit.runtime.caching import CacheMode
@@ -68,7 +68,7 @@ def run_experiment(
         concurrency: Calls at once. By default 32 for a function, and otherwise all that the model allows.
         timeout: Seconds for one call. A sync function cannot be stopped: its late output is ignored.
         resume: Go on with the newest version, if there is one: do the rows and scores that are missing or failed.
-            The data and `repetitions` must be the same.
+            The data and `repetitions` must be the same. A judge that changed scores every row again.
         metadata: Anything to keep with it, such as the prompt's version.
         model: The model of the judges, and of a prompt or a `Task`.
         columns: Maps a variable of the task or of an evaluator to another column, or to a function of the row.
@@ -102,6 +102,7 @@ def run_experiment(
         "task": calls.task.name,
         "task_inputs": [source for source in calls.sources.values() if not callable(source)],
         "task_models": [run.model_for(*asked).name for asked in calls.task.asks],
+        "task_params": request_params(calls.task.asks, run),
         "task_prompt": calls.task.prompt,
         "details": dict(calls.task.details),
         "dataset": dataset,
@@ -120,7 +121,8 @@ def run_experiment(
         else:
             record = store.create(name, settings, ids, list(map(encode, table.rows())))
         for evaluator, _ in scorers:
-            if record.evaluators.get(evaluator.name) != (defined := definition(evaluator, run, columns)):
+            defined = definition(evaluator, run, columns)
+            if evaluator.name not in record.evaluators or differ(record.evaluators[evaluator.name], defined):
                 store.define(record, evaluator.name, defined)
         for_scorers, for_task = ([by_id[key] for key in record.example_ids] for by_id in (rows, arguments))
         runner = Runner(store, record, for_scorers, calls, for_task, scorers, run, progress)

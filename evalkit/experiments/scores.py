@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
+from contextlib import suppress
 from typing import Any
+
+import orjson
 
 from evalkit.core.frames import Columns, Row
 from evalkit.core.score import Score
-from evalkit.evaluators.base import Evaluator, Scores
+from evalkit.evaluators.base import Asks, Evaluator, Scores
 from evalkit.evaluators.results import Results
+from evalkit.models.remote import RemoteModel
 from evalkit.runtime.run import Run
 from evalkit.runtime.usage import Usage
 from evalkit.store.values import decode, encode
@@ -32,7 +37,35 @@ def definition(evaluator: Evaluator, run: Run, columns: Columns | None) -> dict[
             }
             for template, model in evaluator.asks
         ],
+        "fingerprint": _fingerprint(evaluator, run),
     }
+
+
+def differ(one: dict[str, Any], other: dict[str, Any], *keys: str) -> bool:
+    """Whether two stored dicts differ in these keys, or in any. What an earlier release left out is not compared."""
+    return any(one[key] != other[key] for key in keys or one if key in one and key in other)
+
+
+def request_params(asks: Asks, run: Run) -> str:
+    """A hash of what a task's models are sent besides the prompt. Not their address, which a restart may change."""
+    models = [run.model_for(*asked) for asked in asks]
+    return _hashed([model.params if isinstance(model, RemoteModel) else {} for model in models])
+
+
+def _fingerprint(evaluator: Evaluator, run: Run) -> str:
+    """A hash of what else can change a verdict: the models' settings, the examples and the system instruction."""
+    models = [run.model_for(*asked) for asked in evaluator.asks]
+    found: list[Any] = [model.settings for model in models if isinstance(model, RemoteModel)]
+    found += [template.examples for template, _ in evaluator.asks if template]
+    if evaluator.prompt:
+        with suppress(Exception):  # a user's own prompt may need real cells
+            found.append(evaluator.prompt({name: f"{{{name}}}" for name in evaluator.inputs}).messages)
+    return _hashed(found)
+
+
+def _hashed(value: Any) -> str:
+    """Only a hash is stored, since a model's parameters may hold a key."""
+    return hashlib.sha256(orjson.dumps(orjson.loads(encode(value)), option=orjson.OPT_SORT_KEYS)).hexdigest()
 
 
 def encode_scores(scores: Scores, usage: Usage) -> str:

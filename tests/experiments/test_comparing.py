@@ -143,7 +143,7 @@ def test_changed_data_and_judges_are_pointed_out():
     notes = " ".join(ek.compare(judged("old", "x"), judged("new", "y")).notes)
 
     assert "data of 1 of the examples differs" in notes
-    assert "another model or template" in notes
+    assert "another model, prompt or setting" in notes
 
 
 def test_the_assertion_passes_chance_and_fails_a_real_regression():

@@ -64,6 +64,54 @@ def test_resume_never_mixes_two_judges_in_a_column():
     assert column(made.results, "good_label") == ["fail"] * 8
 
 
+EXAMPLE = {"output": "7", "label": "no"}
+GOOD = ek.Template("Is {output} good?", ["yes", "no"], name="good")
+
+
+def judge_on(sim, template=GOOD, system_instruction=None, **settings):
+    model = ek.OpenAIModel("judge", base_url=sim.url, **{"temperature": 0, "seed": 1} | settings)
+    return ek.judge(template, model=model, system_instruction=system_instruction)
+
+
+@pytest.mark.parametrize("wrap", [lambda judge: judge, ek.vote])
+@pytest.mark.parametrize(
+    ("change", "again"),
+    [
+        ({"temperature": 1}, True),
+        ({"extra_body": {"top_k": 5}}, True),
+        ({"system_instruction": "Be strict."}, True),
+        ({"template": GOOD.replace(examples=[EXAMPLE])}, True),
+        ({}, False),
+        ({"api_key": "another", "rpm": 60_000, "price": (1, 2)}, False),
+    ],
+)
+def test_a_judge_scores_every_row_again_only_if_its_answers_may_change(sim, wrap, change, again):
+    scored = []
+    columns = {"output": lambda row: scored.append(row["n"]) or row["output"]}
+    run(ROWS[:2], lambda n: n, wrap(judge_on(sim)), columns=columns)
+
+    run(ROWS[:2], lambda n: n, wrap(judge_on(sim, **change)), columns=columns, resume=True)
+
+    assert sorted(scored[2:]) == ([0, 1] if again else [])
+
+
+def test_a_prompt_resumes_at_another_address_but_not_with_other_parameters(sim):
+    prompt = ek.Template("Spell {n}.")
+    run(ROWS[:2], prompt, model=sim.model(temperature=0))
+
+    moved = ek.OpenAIModel("sim", base_url=f"{sim.root}/moved/v1", temperature=0)
+    assert run(ROWS[:2], prompt, model=moved, resume=True).version == 1
+    with pytest.raises(ek.InputError, match="other parameters"):
+        run(ROWS[:2], prompt, model=sim.model(temperature=1), resume=True)
+
+
+def test_a_judges_settings_are_noted_in_a_comparison_and_not_stored(sim):
+    old, new = (run(ROWS[:2], lambda n: n, judge_on(sim, user=user)) for user in ("SECRET 1", "SECRET 2"))
+
+    assert "another model, prompt or setting" in " ".join(ek.compare(old, new).notes)
+    assert "SECRET" not in repr([new.record.evaluators, new.record.settings])
+
+
 def test_a_stopped_judge_loses_no_output_not_even_of_calls_in_flight():
     calls, refused = [], threading.Event()
 
@@ -197,4 +245,6 @@ def test_the_first_format_still_opens(home):
     assert loaded.results.loc[0, ["good_label", "good_model", "size_keys_score"]].tolist() == ["pass", "scripted", 1]
     assert (loaded.metadata, loaded.metrics["good"].value) == ({"prompt": "v1"}, 0.5)
     assert ek.compare(loaded, loaded).table["difference"][0] == 0
-    assert ek.run_experiment(ROWS[1:3], lambda n: n, name="sample", resume=True).version == 1
+    judge = ek.judge("Good?", name="good", model=ek.ScriptedModel("fail"))
+    resumed = ek.run_experiment(ROWS[1:3], lambda n: n, judge, name="sample", resume=True)
+    assert (resumed.version, column(resumed.results, "good_label")) == (1, ["pass", "fail"])
