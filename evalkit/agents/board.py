@@ -115,15 +115,18 @@ class Leaderboard:
     def _repr_html_(self) -> str:
         return self._card("Leaderboard")
 
-    def _of(self, model: str) -> list[Estimate]:
-        return [self._cells.get((model, dataset), Estimate(math.nan)) for dataset in self.datasets]
+    def _breakdown(self) -> list[dict[str, Any]]:
+        """A line for each model, with a column for each dataset. A space keeps a dataset called "model" apart."""
+        heads, unknown = {name: f"{name} " if name == "model" else name for name in self.datasets}, Estimate(math.nan)
+        return [
+            {"model": model} | {head: self._cells.get((model, name), unknown) for name, head in heads.items()}
+            for model in self.models
+        ]
 
     def _card(self, title: str) -> str:
         tables = [html_table(self._overview())]
         if len(self.datasets) > 1:
-            heads = [f"{name} " if name == "model" else name for name in self.datasets]
-            rows = [{"model": model} | dict(zip(heads, self._of(model), strict=True)) for model in self.models]
-            tables.append(html_table(rows))
+            tables.append(html_table(self._breakdown()))
         return html_card(*tables, title=title, note=self._note())
 
     def _overview(self) -> list[dict[Any, Any]]:

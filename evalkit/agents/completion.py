@@ -10,8 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, create_model
 
 from evalkit.agents.calls import read_conversation
-from evalkit.agents.tools import read_tools
-from evalkit.agents.transcript import LEGEND, events, lines, numbered, read_goals
+from evalkit.agents.transcript import LEGEND, events, lines, listed_tools, numbered, read_goals
 from evalkit.core.errors import RowFailure
 from evalkit.core.frames import Row
 from evalkit.core.output import Dtype
@@ -95,7 +94,7 @@ def action_completion(
     async def ask(row: Row, run: Run) -> Score:
         if row.get("messages") is None:
             raise RowFailure("missing_input", "'messages' is null in this row")
-        tools = _UNLISTED if row.get("tools") is None else lines(read_tools(row["tools"]).values()) or "(none)"
+        tools = _UNLISTED if row.get("tools") is None else listed_tools(row["tools"])
         fields = {"tools": tools, "conversation": lines(events(read_conversation(row["messages"])))}
         if not (goals := read_goals(row.get("goals"))):
             if run.dry:  # the judges' calls would otherwise be missing from an estimate

@@ -6,8 +6,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from evalkit.agents.calls import read_conversation
-from evalkit.agents.tools import read_tools
-from evalkit.agents.transcript import LEGEND, events, lines
+from evalkit.agents.transcript import LEGEND, events, lines, listed_tools
 from evalkit.core.errors import RowFailure
 from evalkit.core.frames import Row
 from evalkit.core.questions import fenced
@@ -79,7 +78,7 @@ def tool_selection_quality(
         ends = [at + 1 for at, event in enumerate([*happened[1:], {"user": ""}]) if acted[at] and "user" in event]
         if not ends:
             raise RowFailure("missing_input", "the agent has no turn in 'messages'")
-        tools = lines(read_tools(row["tools"]).values()) or "(none)"
+        tools = listed_tools(row["tools"])
         score = one_score(await turns({"tools": tools, "conversation": [lines(happened[:end]) for end in ends]}, run))
         if score.error or not score.details:
             return score

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from evalkit.agents.calls import calls_in
+from evalkit.agents.tools import read_tools
 from evalkit.agents.values import read_cell
 from evalkit.core.messages import Json
 from evalkit.tracing.values import from_text, to_json
@@ -37,6 +38,11 @@ def events(messages: list[Json]) -> list[Json]:
 def lines(items: Iterable[Any]) -> str:
     """One line of JSON each, so that no text of the agent's can pass for a tool's result."""
     return "\n".join(map(to_json, items))
+
+
+def listed_tools(tools: Any) -> str:
+    """The tools' definitions, a line each."""
+    return lines(read_tools(tools).values()) or "(none)"
 
 
 def read_goals(goals: Any) -> list[str]:

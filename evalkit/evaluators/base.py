@@ -97,7 +97,14 @@ def check_placeholders(asks: Asks, names: Collection[Any], columns: Columns | No
     """Raise if a template would send one of these columns' names in braces, and not the cell."""
     for template, _ in asks:
         if template:
-            template.check_braces([*names, *(columns or ())])
+            template.check_braces([*names, *(columns if isinstance(columns, Mapping) else ())])
+
+
+def first_error(scores: Scores) -> str | None:
+    """The error of a score, or of the first of several that has one."""
+    if isinstance(scores, Score):
+        return scores.error
+    return next((score.error for score in scores.values() if score.error), None)
 
 
 def failed(error: Exception) -> Score:

@@ -52,7 +52,7 @@ class Evaluation:
     ) -> None:
         self._table, self._run, self._columns, self._prefixed = Table(data), run, columns, prefixed
         if isinstance(columns, Mapping):
-            _check_mapped(columns, evaluators)
+            check_mapped(columns, evaluators)
         self._bindings = [one.bind(self._table, columns) for one in evaluators]
         for evaluator in evaluators:
             evaluator.check(run)
@@ -125,7 +125,7 @@ class Evaluation:
             raise stop from None
 
 
-def _check_mapped(columns: Columns, evaluators: Sequence[Evaluator]) -> None:
+def check_mapped(columns: Columns, evaluators: Sequence[Evaluator]) -> None:
     """Catch `columns` written backwards, as for pandas' `rename`, which could silently judge the wrong column."""
     variables = {name for one in evaluators for name in (*one.inputs, *(one.optional_inputs or ()))}
     if any(one.optional_inputs is None for one in evaluators):

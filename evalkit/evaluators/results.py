@@ -9,7 +9,7 @@ from typing import Any
 from evalkit.core.cells import encodable
 from evalkit.core.output import Dtype, empty_column
 from evalkit.core.score import Score
-from evalkit.evaluators.base import Evaluator, Scores
+from evalkit.evaluators.base import Evaluator, Scores, first_error
 from evalkit.runtime.usage import Usage
 
 SCORE_COLUMNS: dict[str, Dtype] = {
@@ -61,7 +61,7 @@ class Results:
                 if part not in self._parts:
                     self._parts[part] = self._new(SCORE_COLUMNS)
                 self._write(self._parts[part], position, score)
-            error = next((score.error for score in scores.values() if score.error), None)
+            error = first_error(scores)
             self._errors[position] = error and encodable(error)
         return self._errors[position] is None
 

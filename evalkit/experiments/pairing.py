@@ -9,11 +9,10 @@ import numpy as np
 
 from evalkit.core.errors import InputError
 from evalkit.datasets import example_ids
+from evalkit.datasets.ids import RESERVED
 from evalkit.experiments.experiment import Experiment
 from evalkit.stats.inputs import Array
 from evalkit.store.values import decode, encode
-
-_BOOKKEEPING = {"example_id", "split"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Pairs:
 def pairing_keys(experiments: Sequence[Experiment]) -> list[list[str]]:
     """Each experiment's example ids, made anew where they are digests and one's data has gained columns."""
     columns = [set(one.record.settings["columns"]) for one in experiments]
-    contents = [names - _BOOKKEEPING for names in columns]
+    contents = [names.difference(RESERVED) for names in columns]
     shared = set.intersection(*contents)
     given = all("example_id" in names for names in columns)
     if given or not shared or shared not in contents or all(names == shared for names in contents):
@@ -75,5 +74,5 @@ def _differ(one: str, other: str) -> bool:
     if one == other:
         return False
     first, second = decode(one), decode(other)
-    shared = (first.keys() & second.keys()) - _BOOKKEEPING
+    shared = (first.keys() & second.keys()).difference(RESERVED)
     return any(first[name] != second[name] and encode(first[name]) != encode(second[name]) for name in shared)

@@ -10,7 +10,7 @@ from evalkit.core.errors import InputError, check_count
 from evalkit.core.frames import Binding, Columns, Table
 from evalkit.core.template import Template
 from evalkit.evaluators.base import Evaluator, check_placeholders
-from evalkit.evaluators.evaluation import Evaluation
+from evalkit.evaluators.evaluation import check_mapped
 from evalkit.evaluators.function import Evaluators, evaluator_list
 from evalkit.experiments.results import MEASURES
 from evalkit.experiments.runner import Calls, scored_row
@@ -82,19 +82,19 @@ def plan_scorers(
 ) -> list[tuple[Evaluator, Binding]]:
     evaluators = evaluator_list(() if given is None else given)
     shape = [scored_row(dict.fromkeys(inputs), dict.fromkeys([*details, "output"]), dict.fromkeys(MEASURES))]
-    # Building this checks their columns and models. A mapping that is the task's alone would look backwards to it.
-    theirs = {name for one in evaluators for name in (*one.inputs, *(one.optional_inputs or ()))}
-    if isinstance(checked := columns, Mapping):
-        checked = {name: source for name, source in checked.items() if name in theirs or name not in for_task}
-    Evaluation(shape, evaluators, run, columns=checked)
+    if isinstance(columns, Mapping):  # a mapping that is the task's alone would look backwards to the evaluators
+        theirs = {name for one in evaluators for name in (*one.inputs, *(one.optional_inputs or ()))}
+        check_mapped({name: to for name, to in columns.items() if name in theirs or name not in for_task}, evaluators)
+    scorers = [(one, one.bind(Table(shape), columns)) for one in evaluators]
     for one in evaluators:
+        one.check(run)
         for variable in (*one.inputs, *(one.optional_inputs or ())):
             if (name := (columns or {}).get(variable, variable)) in MEASURES and name in inputs:
                 raise InputError(
                     f"Evaluator {one.name!r} reads {name!r}, which the data has and the experiment also measures. "
                     f'Say which: columns={{"{variable}": "data_{name}"}} or columns={{"{variable}": "task_{name}"}}.'
                 )
-    return [(one, one.bind(Table(shape), columns)) for one in evaluators]
+    return scorers
 
 
 def columns_read(scorers: Sequence[tuple[Evaluator, Binding]], names: Sequence[Any]) -> list[Any]:

@@ -15,11 +15,11 @@ from evalkit.core.cells import plain
 from evalkit.core.errors import InputError, RunStopped
 from evalkit.core.frames import Binding, Columns, Row
 from evalkit.core.score import Score
-from evalkit.evaluators.base import Evaluator, failed
+from evalkit.evaluators.base import Evaluator, failed, first_error
 from evalkit.evaluators.evaluation import score_row
 from evalkit.experiments.attempt import attempt, copied
 from evalkit.experiments.results import MEASURES
-from evalkit.experiments.scores import decode_scores, encode_scores, has_failed
+from evalkit.experiments.scores import decode_scores, encode_scores
 from evalkit.experiments.task import Task
 from evalkit.runtime.engine import map_rows
 from evalkit.runtime.progress import Progress
@@ -167,7 +167,7 @@ class Runner:
         self.record.scores[evaluator.name][position] = result
         self._save_soon()
         self._unsaved_scores.append((evaluator.name, position))
-        self._step_done(position, failed=has_failed(scores))
+        self._step_done(position, failed=bool(first_error(scores)))
 
     def _row_to_score(self, position: int) -> dict[str, Any]:
         stored = self.record.outputs[position]
@@ -181,7 +181,7 @@ class Runner:
 
     def _lacks_score(self, name: str, position: int) -> bool:
         stored = self.record.scores[name].get(position)
-        return self._has_output(position) and (stored is None or has_failed(decode_scores(stored)[0]))
+        return self._has_output(position) and (stored is None or bool(first_error(decode_scores(stored)[0])))
 
     def _step_done(self, position: int, *, failed: bool) -> None:
         if failed:

@@ -89,10 +89,6 @@ def decode_scores(text: str) -> tuple[Scores, Usage]:
     return {part: Score(**fields) for part, fields in stored["parts"].items()}, usage
 
 
-def has_failed(scores: Scores) -> bool:
-    return any(score.error for score in ([scores] if isinstance(scores, Score) else scores.values()))
-
-
 def empty_results(name: str, defined: dict[str, Any], length: int) -> Results:
     """The columns that the evaluator with this definition had."""
     asks = ((None, None),) * len(defined["asks"])

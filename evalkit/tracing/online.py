@@ -17,7 +17,7 @@ from evalkit.core.errors import EvalkitWarning, InputError, RunStopped
 from evalkit.core.frames import Columns
 from evalkit.core.messages import Json
 from evalkit.core.score import Score
-from evalkit.evaluators.base import Evaluator, failed
+from evalkit.evaluators.base import Evaluator, failed, first_error
 from evalkit.evaluators.function import Evaluators, evaluator_list
 from evalkit.models.base import Model
 from evalkit.runtime.loop import submit
@@ -188,7 +188,7 @@ class Monitor:
             return self._skip(lane, trace, "backlog", f"no answer in {_PATIENCE:.0f} s", usage)
         except Exception as error:
             scores = {lane.evaluator.name: failed(error)}
-        problem = next((score.error for score in scores.values() if score.error), "")
+        problem = first_error(scores) or ""
         outcome = "over_budget" if problem.startswith("not_run") else "failed" if problem else "scored"
         self._settle(lane, trace, outcome, scores, usage)
 
@@ -200,7 +200,7 @@ class Monitor:
             if lane.waiting.pop(trace.id, None) is None:
                 return
             lane.counts[outcome] += 1
-            if problem := next((score.error for score in scores.values() if score.error), None):
+            if problem := first_error(scores):
                 self.problem = problem
                 if lane.counts[outcome] == 1:
                     log.warning("Online evaluator %r: %s", lane.evaluator.name, problem)

@@ -78,8 +78,4 @@ class Standings(View):
         return self.board._note()
 
     def _static(self) -> str:
-        board = self.board
-        if self._view.value != "datasets":
-            return html_table(board._overview())
-        heads = [f"{name} " for name in board.datasets]  # the space keeps a dataset called "model" apart
-        return html_table([{"model": name} | dict(zip(heads, board._of(name), strict=True)) for name in board.models])
+        return html_table(self.board._breakdown() if self._view.value == "datasets" else self.board._overview())

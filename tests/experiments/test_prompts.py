@@ -102,3 +102,8 @@ def test_one_example_is_not_plural():
 
     assert "trial@1: 1 example\n" in shown
     assert "1 of 1 row has task_error" in shown
+
+
+def test_columns_that_are_no_mapping_are_refused_for_a_judge_too():
+    with pytest.raises(ek.InputError, match="columns must map"):
+        run(lambda city: city, ek.judge("Good?"), model=ek.ScriptedModel("pass"), columns=lambda row: row["city"])
