@@ -104,9 +104,9 @@ class Template:
 
     def check_braces(self, columns: Iterable[object]) -> None:
         """Raise for a column in braces that is no variable, such as `{user question}`, which would be sent as text."""
-        names = {name.strip(): name for name in columns if isinstance(name, str)}
+        names = {_joined(name): name for name in columns if isinstance(name, str)}
         for braced in (found for part in self._parts[::2] for found in _BRACED.findall(part)):
-            if name := names.get(braced.strip()):
+            if name := names.get(_joined(braced)):
                 variable = re.sub(r"\W+", "_", name).strip("_")
                 variable = variable if variable.isidentifier() else f"column_{variable}"
                 mapping = "" if variable == name else f", and pass columns={{{variable!r}: {name!r}}}"
@@ -171,3 +171,8 @@ class Template:
             number += 1
         tag = re.compile(rf"(</?(?:{'|'.join(_FENCE.findall(self.text))}))>")
         return [tag.sub(rf"\1-{number}>", part) for part in self._parts[::2]]
+
+
+def _joined(name: str) -> str:
+    """One spelling for "User question", "user-question" and "user_question"."""
+    return "_".join(name.replace("-", " ").casefold().split())

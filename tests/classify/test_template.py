@@ -83,6 +83,7 @@ def test_unusable_templates_and_rails_are_refused(template, rails, message):
         ),
         ("Answer (v2)", "{Answer (v2)}", "Write {Answer_v2}, and pass"),
         ("2nd", "{2nd}", "Write {column_2nd}, and pass"),
+        ("user_question", "{User question}", "Write {user_question}."),
         ("question", "{ question }", "Write {question}."),
     ],
 )
