@@ -7,11 +7,9 @@ from collections.abc import Iterator, Mapping
 
 from evalkit.core.cells import counted, is_number
 from evalkit.core.errors import InputError, choices
-from evalkit.core.frames import Table
-from evalkit.evaluators.blame import task_failed
 from evalkit.experiments.comparison import Comparison, compare
 from evalkit.experiments.experiment import Experiment, as_experiment
-from evalkit.experiments.metrics import metric_of, metrics_of
+from evalkit.experiments.metrics import failed_rows, metric_of, metrics_of
 
 
 def assert_experiment(
@@ -30,6 +28,7 @@ def assert_experiment(
         baseline: Fail if `compare` finds any metric worse than here. A drop that may be chance passes.
         max_failed: The share of rows that the task may fail. Those count as the worst score.
         max_unjudged: The share of rows that may lack a score for another reason, such as a judge's error.
+            It also caps the share of the smaller experiment's examples that do not pair with the other's.
 
     Examples:
         >>> import evalkit as ek
@@ -65,6 +64,12 @@ def comparison_problems(comparison: Comparison, max_unjudged: float) -> Iterator
             yield f"{one.metric} is worse in {one.experiment} than in {comparison.baseline}: {one.difference}."
         if one.kind != "measure" and one.unjudged / rows > max_unjudged:
             yield f"{one.metric} could not be compared on {one.unjudged:,} of the {counted(rows)} of {one.experiment}."
+    for label, unpaired in {one.experiment: one.pairs.unpaired for one in comparison.contrasts}.items():
+        if unpaired > max_unjudged:
+            yield (
+                f"{unpaired:.1%} of the examples do not pair between {label} and {comparison.baseline}, so a "
+                "regression in them could not show. Run the baseline on the same data, or give both an example_id."
+            )
     scored = {one.experiment for one in comparison.contrasts if one.kind == "score" and one.difference.n}
     for label in list(comparison.experiments)[1:]:
         if label not in scored:
@@ -73,11 +78,10 @@ def comparison_problems(comparison: Comparison, max_unjudged: float) -> Iterator
 
 def _missing_rows(experiment: Experiment, max_failed: float, max_unjudged: float) -> Iterator[str]:
     frame, rows = experiment.layout.frame, len(experiment)
-    failed = task_failed(Table(frame))
+    failed = failed_rows(experiment, experiment.record.evaluators)
     unjudged = {"the experiment": int((frame["error"].notna().to_numpy() & ~failed).sum())}
     for name, evaluator in experiment.layout.metrics.items():
-        metric = metric_of(experiment, name, evaluator)
-        failed, unjudged[name] = failed | metric.failed, int(metric.unjudged.sum())
+        unjudged[name] = int(metric_of(experiment, name, evaluator).unjudged.sum())
     if failed.sum() / rows > max_failed:
         yield f"The task failed on {failed.sum():,} of {counted(rows)}, and max_failed is {max_failed:g}."
     name = max(unjudged, key=unjudged.__getitem__)

@@ -10,10 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from evalkit.core.errors import InputError
-from evalkit.core.frames import Table
-from evalkit.evaluators.blame import task_failed
 from evalkit.experiments.experiment import Experiment
-from evalkit.experiments.metrics import metric_names, metric_of
+from evalkit.experiments.metrics import failed_rows, metric_names, metric_of
 from evalkit.experiments.pairing import Pairs
 from evalkit.stats import Difference, paired_difference
 from evalkit.stats.inputs import Array
@@ -75,8 +73,9 @@ class Contrast:
 def contrasts(baseline: Experiment, other: Experiment, label: str, pairs: Pairs) -> Iterator[Contrast]:
     """Every score that both have, then the share of failed rows, latency and cost."""
     names = metric_names(baseline) | metric_names(other)
+    shared = baseline.record.evaluators.keys() & other.record.evaluators.keys()
     for name, evaluator in names.items():
-        if evaluator not in baseline.record.evaluators or evaluator not in other.record.evaluators:
+        if evaluator not in shared:
             continue
         ours, theirs = metric_of(baseline, name, evaluator), metric_of(other, name, evaluator)
         if ours.higher_is_better != theirs.higher_is_better:
@@ -88,9 +87,9 @@ def contrasts(baseline: Experiment, other: Experiment, label: str, pairs: Pairs)
         yield Contrast(label, name, "score", pairs, *_both(before, after), sign, unjudged, at_risk)
 
     frames = baseline.layout.frame.iloc[pairs.ours], other.layout.frame.iloc[pairs.theirs]
-    completed = [frame["error"].isna().to_numpy() for frame in frames]
-    failed = [np.where(task_failed(Table(frame)), 1, math.nan) for frame in frames]
-    before, after = _both(*np.where(completed, 0, failed))
+    failed = np.array([failed_rows(baseline, shared)[pairs.ours], failed_rows(other, shared)[pairs.theirs]])
+    completed = np.array([frame["error"].isna() for frame in frames]) & ~failed
+    before, after = _both(*np.where(completed | failed, failed, math.nan))
     own = {name: f"task_{name}" if name in names else name for name in ("failed", "seconds", "cost_usd")}
     yield Contrast(label, own["failed"], "failures", pairs, before, after, unjudged=int(np.isnan(after).sum()))
     for name in ("seconds", "cost_usd"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from evalkit.core.frames import Table
-from evalkit.evaluators.blame import app_failed, worst_score
+from evalkit.evaluators.blame import app_failed, task_failed, worst_score
+from evalkit.experiments.repeats import clusters_of
 from evalkit.stats import Estimate, mean
 from evalkit.stats.inputs import Array
 
@@ -69,14 +71,23 @@ def metrics_of(experiment: Experiment) -> dict[str, Metric]:
     return {name: metric_of(experiment, name, evaluator) for name, evaluator in metric_names(experiment).items()}
 
 
+def failed_rows(experiment: Experiment, evaluators: Container[str]) -> Array:
+    """The task raised or timed out, or it returned `None` and one of these evaluators could not score that."""
+    failed = task_failed(Table(experiment.layout.frame))
+    for name, evaluator in experiment.layout.metrics.items():
+        if evaluator in evaluators:
+            failed |= metric_of(experiment, name, evaluator).failed
+    return failed
+
+
 def average(values: Array, clusters: Array) -> Estimate:
     """`mean`, with no warning for an empty column: every view states the missing rows."""
     return Estimate(math.nan, missing=len(values)) if np.isnan(values).all() else mean(values, clusters=clusters)
 
 
 def examples_of(experiment: Experiment) -> Array:
-    """Each row's example, by number."""
-    return np.arange(len(experiment)) // experiment.repetitions
+    """Each row's example, by number. Rows of the data that repeat an example have its number."""
+    return np.repeat(clusters_of(experiment.record), experiment.repetitions)
 
 
 def means(experiment: Experiment) -> dict[str, Estimate]:

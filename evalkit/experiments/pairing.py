@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,9 +10,11 @@ import numpy as np
 
 from evalkit.core.errors import InputError
 from evalkit.datasets import example_ids
-from evalkit.datasets.ids import RESERVED
+from evalkit.datasets.ids import RESERVED, numbered
 from evalkit.experiments.experiment import Experiment
+from evalkit.experiments.repeats import clusters_of, content, unnumbered
 from evalkit.stats.inputs import Array
+from evalkit.store.experiments import Record
 from evalkit.store.values import decode, encode
 
 
@@ -21,31 +24,59 @@ class Pairs:
 
     Repetitions that only one side has are left out. Against a mean of many, a single draw is lopsided, and the
     test would then find differences between equal systems.
+
+    Attributes:
+        clusters: For each pair, a number that all repetitions and repeats of its example share.
+        unpaired: The share of the smaller experiment's examples that the other lacks.
     """
 
     keys: list[str]
     repetitions: int
     ours: Array
     theirs: Array
+    clusters: Array
+    unpaired: float
     notes: list[str]
-
-    @property
-    def clusters(self) -> Array:
-        return np.arange(len(self.ours)) // self.repetitions
 
 
 def pairing_keys(experiments: Sequence[Experiment]) -> list[list[str]]:
-    """Each experiment's example ids, made anew where they are digests and one's data has gained columns."""
-    columns = [set(one.record.settings["columns"]) for one in experiments]
+    """Each experiment's example ids, made anew from the values where one's data has gained columns, or its ids."""
+    records = [one.record for one in experiments]
+    columns = [set(record.settings["columns"]) for record in records]
     contents = [names.difference(RESERVED) for names in columns]
     shared = set.intersection(*contents)
-    given = all("example_id" in names for names in columns)
-    if given or not shared or shared not in contents or all(names == shared for names in contents):
-        return [one.record.example_ids for one in experiments]
-    return [
-        example_ids([{name: row[name] for name in shared} for row in map(decode, one.record.inputs)])
-        for one in experiments
+    given = ["example_id" in names for names in columns]
+    gained_columns = any(names != shared for names in contents)
+    gained_ids = any(given) and any(set(records[0].example_ids).isdisjoint(one.example_ids) for one in records)
+    if not all(given) and shared and shared in contents and (gained_columns or gained_ids):
+        return [
+            example_ids([{name: row[name] for name in shared} for row in map(decode, one.inputs)]) for one in records
+        ]
+    return [records[0].example_ids, *(_ids_in(records[0], record) for record in records[1:])]
+
+
+def _ids_in(baseline: Record, other: Record) -> list[str]:
+    """The other's ids, numbered so that rows which share one meet their equals in the baseline, or else in order."""
+    originals = unnumbered(baseline), unnumbered(other)
+    repeated = {key for keys in originals for key, count in Counter(keys).items() if count > 1}
+    if not repeated:
+        return other.example_ids
+    contents = [
+        [f"{key} {content(inputs)}" if key in repeated else key for key, inputs in zip(keys, one.inputs, strict=True)]
+        for keys, one in zip(originals, (baseline, other), strict=True)
     ]
+    free, found = dict(enumerate(baseline.example_ids)), dict[int, str]()
+    for ours, theirs in (contents, originals, (baseline.example_ids, other.example_ids)):
+        waiting: defaultdict[str, deque[int]] = defaultdict(deque)
+        for number in free:
+            waiting[ours[number]].append(number)
+        for number, key in enumerate(theirs):
+            if number not in found and waiting[key]:
+                found[number] = free.pop(waiting[key].popleft())
+    new = [number for number in range(len(other.example_ids)) if number not in found]
+    unused = numbered([*baseline.example_ids, *(other.example_ids[number] for number in new)])
+    found.update(zip(new, unused[len(baseline.example_ids) :], strict=True))
+    return [found[number] for number in sorted(found)]
 
 
 def pair(baseline: Experiment, other: Experiment, keys: tuple[list[str], list[str]], labels: tuple[str, str]) -> Pairs:
@@ -67,7 +98,11 @@ def pair(baseline: Experiment, other: Experiment, keys: tuple[list[str], list[st
         notes.append(f"{both} differ in repetitions, so each example is compared on its first {repetitions}.")
     first_rows = np.array(matched) * [baseline.repetitions, other.repetitions]
     ours, theirs = ((first_rows[:, [side]] + np.arange(repetitions)).ravel() for side in (0, 1))
-    return Pairs([keys[0][number] for number, _ in matched], repetitions, ours, theirs, notes)
+    sides = (clusters_of(one.record)[rows // one.repetitions] for one, rows in ((baseline, ours), (other, theirs)))
+    clusters = min(sides, key=lambda side: len(np.unique(side)))  # perhaps only one was given the ids
+    fewer = min(map(len, keys))
+    paired = [keys[0][number] for number, _ in matched]
+    return Pairs(paired, repetitions, ours, theirs, clusters, (fewer - len(matched)) / fewer, notes)
 
 
 def _differ(one: str, other: str) -> bool:

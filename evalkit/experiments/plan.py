@@ -9,6 +9,7 @@ from evalkit.core.cells import is_number
 from evalkit.core.errors import InputError, check_count
 from evalkit.core.frames import Binding, Columns, Table
 from evalkit.core.template import Template
+from evalkit.datasets.ids import numbered
 from evalkit.evaluators.base import Evaluator, check_placeholders
 from evalkit.evaluators.evaluation import check_mapped
 from evalkit.evaluators.function import Evaluators, evaluator_list
@@ -37,6 +38,8 @@ def check_options(name: str, repetitions: int, concurrency: int | None, timeout:
 
 def examples_table(data: Any, repetitions: int) -> Table:
     table = Table(data)
+    if table.kind == "pandas" and "example_id" in table.index.names and "example_id" not in table.columns:
+        table = Table(data.reset_index("example_id"))  # no other level, since that would change the rows' digests
     if not len(table):
         raise InputError("The data has no rows, so there is nothing to run. Check its filter or split.")
     if len(table) * repetitions > MOST_ROWS:
@@ -103,8 +106,8 @@ def columns_read(scorers: Sequence[tuple[Evaluator, Binding]], names: Sequence[A
     return [name for name in names if not read.isdisjoint([name, f"data_{name}", f"task_{name}"])]
 
 
-def check_resumable(record: Record, settings: dict[str, Any], ids: list[str], table: Table) -> None:
-    """The order of the rows and columns may have changed, and nothing else."""
+def resumed_order(record: Record, settings: dict[str, Any], table: Table) -> list[int]:
+    """The table's row for each stored example. Rows and columns may have moved, and `example_id` may have come."""
     names = record.settings["columns"]
     if settings["repetitions"] != record.settings["repetitions"]:
         change = f"it has repetitions={record.settings['repetitions']}"
@@ -114,14 +117,15 @@ def check_resumable(record: Record, settings: dict[str, Any], ids: list[str], ta
         change = "its task's model had other parameters, such as temperature"
     elif settings["task_prompt"] != record.settings.get("task_prompt"):
         change = "its task had another prompt"
-    elif set(names) != set(settings["columns"]):
+    elif set(settings["columns"]) not in (set(names), {*names, "example_id"}):
         change = f"its columns were {names}"
     else:
-        now = set(zip(ids, map(encode, table.rows(names)), strict=True))
-        then = set(zip(record.example_ids, record.inputs, strict=True))
-        if now == then:
-            return
-        change = f"the data lacks or has changed {len(then - now):,} of its examples, and adds {len(now - then):,}"
+        now = {row: at for at, row in enumerate(numbered(list(map(encode, table.rows(names)))))}
+        then = numbered(record.inputs)
+        lacking, added = len(then - now.keys()), len(now.keys() - then)
+        if not (lacking or added):
+            return [now[row] for row in then]
+        change = f"the data lacks or has changed {lacking:,} of its examples, and adds {added:,}"
     raise InputError(
         f"Cannot resume {record.name!r} version {record.version}: {change}. "
         "Pass what it began with, or leave resume= out to run a new version."

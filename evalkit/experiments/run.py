@@ -18,20 +18,20 @@ from evalkit.evaluators.function import Evaluators
 from evalkit.experiments.experiment import Experiment, as_experiment
 from evalkit.experiments.plan import (
     check_options,
-    check_resumable,
     columns_read,
     examples_table,
     plan_calls,
     plan_scorers,
+    resumed_order,
 )
 from evalkit.experiments.runner import Runner
-from evalkit.experiments.scores import definition, differ, request_params
+from evalkit.experiments.scores import any_scored, definition, differ, request_params
 from evalkit.experiments.task import Task
 from evalkit.models.base import Model
 from evalkit.runtime.caching import CacheMode
 from evalkit.runtime.engine import execute
 from evalkit.runtime.run import Run
-from evalkit.store.experiments import ExperimentStore
+from evalkit.store.experiments import ExperimentStore, Record
 from evalkit.store.values import decode, encode
 from evalkit.tracing.masking import without_keys
 
@@ -58,7 +58,8 @@ def run_experiment(
     Outputs are never cached, since no hash can tell that a helper changed. Each is saved before it is scored.
 
     Args:
-        data: A `Dataset`, a pandas or polars frame, or a list of dicts.
+        data: A `Dataset`, a pandas or polars frame, or a list of dicts. Rows that share an `example_id`, as a column
+            or as the index, are one piece of evidence. So are equal rows without one.
         task: A function, sync or async, whose parameters name columns. What it returns is `output`. If it raises,
             that row alone fails, and counts against the app. Or a prompt, as a `Template` or a `generator`, whose
             reply is `output`. Or a `Task`.
@@ -68,7 +69,8 @@ def run_experiment(
         concurrency: Calls at once. By default 32 for a function, and otherwise all that the model allows.
         timeout: Seconds for one call. A sync function cannot be stopped: its late output is ignored.
         resume: Go on with the newest version, if there is one: do the rows and scores that are missing or failed.
-            The data and `repetitions` must be the same. A judge that changed scores every row again.
+            The data and `repetitions` must be the same. A judge that changed scores every row again, and its
+            earlier scores stay until it has.
         metadata: Anything to keep with it, such as the prompt's version.
         model: The model of the judges, and of a prompt or a `Task`.
         columns: Maps a variable of the task or of an evaluator to another column, or to a function of the row.
@@ -93,9 +95,8 @@ def run_experiment(
     table = examples_table(data.to_pandas() if dataset else data, repetitions)
     calls = plan_calls(task, table, run, columns, concurrency, timeout)
     scorers = plan_scorers(evaluators, table.columns, calls.task.details, run, columns, calls.sources)
-    ids = example_ids(table.native)
-    arguments = dict(zip(ids, map(calls.arguments, table.rows(calls.reads)), strict=True))
-    rows = dict(zip(ids, table.rows(columns_read(scorers, table.columns)), strict=True))
+    arguments = list(map(calls.arguments, table.rows(calls.reads)))
+    rows = list(table.rows(columns_read(scorers, table.columns)))
     settings = {
         "columns": table.columns,
         "repetitions": int(repetitions),
@@ -113,19 +114,19 @@ def run_experiment(
     with ExperimentStore() as store:
         if resume and store.versions(name):
             record = store.load(name)
-            check_resumable(record, settings, ids, table)
+            order = resumed_order(record, settings, table)
+            rows, arguments = [rows[at] for at in order], [arguments[at] for at in order]
             for key in ("details", "metadata"):
                 record.settings[key] |= settings[key]
             record.settings["git_commits"] = [*dict.fromkeys(record.settings["git_commits"] + settings["git_commits"])]
             store.take_over(record)
         else:
-            record = store.create(name, settings, ids, list(map(encode, table.rows())))
+            record = store.create(name, settings, example_ids(table.native), list(map(encode, table.rows())))
         for evaluator, _ in scorers:
             defined = definition(evaluator, run, columns)
             if evaluator.name not in record.evaluators or differ(record.evaluators[evaluator.name], defined):
-                store.define(record, evaluator.name, defined)
-        for_scorers, for_task = ([by_id[key] for key in record.example_ids] for by_id in (rows, arguments))
-        runner = Runner(store, record, for_scorers, calls, for_task, scorers, run, progress)
+                _begin(store, record, evaluator.name, defined, resume=True)
+        runner = Runner(store, record, rows, calls, arguments, scorers, run, progress)
         return _executed(runner, "Pass resume=True to go on from there.")
 
 
@@ -141,18 +142,27 @@ def score_experiment(
 ) -> Experiment:
     """Score an experiment's stored outputs, without its task, and return it with the new columns.
 
-    An evaluator with the name of an earlier one replaces its scores. The options are those of `run_experiment`.
+    An evaluator with the name of an earlier one replaces its scores, once it has reached every output. If it stops
+    first, or gives only errors, they stay, and `RunStopped` is raised. The options are those of `run_experiment`.
     """
     record, run = as_experiment(experiment).record, Run(model, cache=cache, budget=budget)
     scorers = plan_scorers(evaluators, record.settings["columns"], record.settings["details"], run, columns)
     with ExperimentStore() as store:
         record = store.load(record.name, record.version)
         for evaluator, _ in scorers:
-            store.define(record, evaluator.name, definition(evaluator, run, columns))
+            _begin(store, record, evaluator.name, definition(evaluator, run, columns), resume=False)
         names = columns_read(scorers, record.settings["columns"])
         rows = [{name: row[name] for name in names} for row in map(decode, record.inputs)]
         runner = Runner(store, record, rows, None, (), scorers, run, progress)
         return _executed(runner, "With the cache on, the same call sends only what is missing.")
+
+
+def _begin(store: ExperimentStore, record: Record, name: str, defined: dict[str, Any], *, resume: bool) -> None:
+    """An evaluator takes its name at once, unless there are scores to lose by that."""
+    is_free = not any_scored(record.scores.get(name, {}).values())
+    store.define(record, name, defined, resume=resume)
+    if is_free:
+        store.publish(record, name)
 
 
 def _executed(runner: Runner, remedy: str) -> Experiment:
@@ -161,7 +171,8 @@ def _executed(runner: Runner, remedy: str) -> Experiment:
         execute(runner.run, runner.work(), runner.progress)
     except RunStopped as reason:
         done = f"This error's .partial holds the {len(record.outputs):,} of {counted(len(record))} that ran."
-        stop = RunStopped(f"{reason} {done} {remedy}")
+        kept = "".join(f"The experiment keeps its earlier scores of {name}. " for name in runner.drafts)
+        stop = RunStopped(f"{reason} {kept}{done} {remedy}")
         stop.partial = Experiment(record).results
         raise stop from None
     return Experiment(record)

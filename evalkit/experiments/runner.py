@@ -19,7 +19,7 @@ from evalkit.evaluators.base import Evaluator, failed, first_error
 from evalkit.evaluators.evaluation import score_row
 from evalkit.experiments.attempt import attempt, copied
 from evalkit.experiments.results import MEASURES
-from evalkit.experiments.scores import decode_scores, encode_scores
+from evalkit.experiments.scores import any_scored, decode_scores, encode_scores
 from evalkit.experiments.task import Task
 from evalkit.runtime.engine import map_rows
 from evalkit.runtime.progress import Progress
@@ -95,6 +95,7 @@ class Runner:
             for position in positions:
                 self._steps_left[position] += 1
         self._failed: set[int] = set()
+        self.drafts: list[str] = []  # at the end, the evaluators that did not replace earlier scores
         self.progress = Progress(len(self._steps_left), shown, record.name)
 
     async def work(self) -> None:
@@ -106,7 +107,24 @@ class Runner:
             await together(self._call_all(), *passes)
         finally:
             self._save()
+            self._publish()
         self.run.session.raise_if_stopped()
+        if self.drafts and not self.run.session.unfinished:
+            raise RunStopped(f"{self.drafts[0]} could score no output.")
+
+    def _publish(self) -> None:
+        """Earlier scores give way only to a pass that reached every output, and gave more than errors."""
+        try:
+            for name in filter(partial(self._store.is_draft, self.record), self._to_score):
+                results = self.record.scores[name]
+                errors = (first_error(decode_scores(text)[0]) or "" for text in set(results.values()))
+                reached = all(at in results for at in filter(self._has_output, self.record.outputs))
+                if reached and any_scored(results.values()) and not any(one.startswith("not_run:") for one in errors):
+                    self._store.publish(self.record, name)
+                else:
+                    self.drafts.append(name)
+        except StoreError as error:
+            self.run.session.stop(f"The new scores could not replace the earlier ones. {error}")
 
     async def _call_all(self) -> None:
         try:

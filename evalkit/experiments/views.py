@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from evalkit.core.cells import counted, is_missing
 from evalkit.display import clip, format_value
 from evalkit.evaluators.blame import APPS_FAULTS
+from evalkit.experiments.repeats import unnumbered
 
 if TYPE_CHECKING:
     from evalkit.experiments.comparison import Comparison
@@ -39,7 +40,7 @@ def experiment_view(experiment: Experiment) -> tuple[str, list[str], Rows]:
 
 
 def trouble(experiment: Experiment) -> list[str]:
-    """A sentence for each kind of row that has no output or no score."""
+    """A sentence for each kind of row that has no output or no score, or that counts for less."""
     frame, notes = experiment.layout.frame, []
     errors = frame["error"].dropna()
     for code, count in Counter(error.partition(":")[0] for error in errors).items():
@@ -51,6 +52,10 @@ def trouble(experiment: Experiment) -> list[str]:
     for name in experiment.record.evaluators:
         if f"{name}_error" in frame and len(unscored := frame[f"{name}_error"][frame["error"].isna()].dropna()):
             notes.append(f"{name} could not score {len(unscored):,} of the outputs ({clip(unscored.iloc[0], 120)}).")
+    if (distinct := len(set(unnumbered(experiment.record)))) < len(experiment.record.inputs):
+        notes.append(
+            f"The data repeats ids or whole rows, so intervals and tests count {counted(distinct, 'example')}."
+        )
     if redone := sum(attempt.attempts > 1 for attempt in experiment.record.outputs.values()):
         notes.append(f"{redone:,} of the rows failed at first and {'was' if redone == 1 else 'were'} run again.")
     if len(commits := experiment.record.settings["git_commits"]) > 1:

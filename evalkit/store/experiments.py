@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from evalkit.store.inserting import insert
 from evalkit.store.values import decode, encode
 
 FILE = "experiments.sqlite"
+
+_SCORES = "SELECT position, result FROM scores WHERE experiment = ? AND evaluator = ?"
 
 # A `position` counts the rows of the results: example * repetitions + repetition.
 _MIGRATIONS = [
@@ -75,7 +78,10 @@ class Record:
 
 
 class ExperimentStore(Database):
-    """Any number of processes may write at once, but only the last to create or resume a version runs its task."""
+    """Any number of processes may write at once, but only the last to create or resume a version runs its task.
+
+    An evaluator's scores are saved as a draft, which `load` does not read, unless it is the one published by its name.
+    """
 
     def __init__(self) -> None:
         super().__init__(FILE, _MIGRATIONS)
@@ -114,25 +120,41 @@ class ExperimentStore(Database):
             connection.execute("UPDATE experiments SET writer = ?, settings = ? WHERE id = ?", values)
         self._read_results(record)
 
-    def define(self, record: Record, name: str, definition: dict[str, Any]) -> None:
-        """Add an evaluator, dropping the scores of an earlier one of this name."""
+    def define(self, record: Record, name: str, definition: dict[str, Any], *, resume: bool) -> None:
+        """Begin an evaluator's draft, or go on with it. The nonce tells apart two passes with one definition."""
+        record.evaluators[name] = definition | {"nonce": uuid.uuid4().hex}
+        draft = (record.id, _draft(record, name))
+        if not resume:
+            with self.write() as connection:
+                connection.execute("DELETE FROM scores WHERE experiment = ? AND evaluator = ?", draft)
+        record.scores[name] = dict(self.read(_SCORES, draft))
+
+    def publish(self, record: Record, name: str) -> None:
+        """Put the record's scores in place of those stored under this name, all at once."""
         with self.write() as connection:
-            connection.execute("DELETE FROM scores WHERE experiment = ? AND evaluator = ?", (record.id, name))
+            self._check_writer(record, runs_task=False)
+            keys = (record.id, name, _draft(record, name))
+            connection.execute("DELETE FROM scores WHERE experiment = ? AND evaluator IN (?, ?)", keys)
             connection.execute(
                 "INSERT INTO evaluators VALUES (?, ?, ?) ON CONFLICT (experiment, name) "
                 "DO UPDATE SET definition = excluded.definition",
-                (record.id, name, encode(definition)),
+                (record.id, name, encode(record.evaluators[name])),
             )
-        record.evaluators[name], record.scores[name] = definition, {}
+            insert(connection, "scores", [(record.id, name, *score) for score in record.scores[name].items()])
 
-    def save(self, record: Record, outputs: Sequence[int], scores: Iterable[tuple[str, int]]) -> None:
+    def is_draft(self, record: Record, name: str) -> bool:
+        """Whether this name is another pass's, earlier or later."""
+        stored = self.read("SELECT definition FROM evaluators WHERE experiment = ? AND name = ?", [record.id, name])
+        return any(decode(row[0]).get("nonce") != record.evaluators[name].get("nonce") for row in stored)
+
+    def save(self, record: Record, outputs: Sequence[int], scores: Sequence[tuple[str, int]]) -> None:
         """Commit the record's outputs at these positions, and these of its scores."""
         with self.write() as connection:
-            writer = connection.execute("SELECT writer FROM experiments WHERE id = ?", [record.id]).fetchone()
-            if writer is None or (outputs and writer[0] != self._writer):
-                raise StoreError(f"Experiment {record.name!r} was resumed or deleted by another call.")
+            self._check_writer(record, runs_task=bool(outputs))
+            names = {name for name, _ in scores}
+            keys = {name: _draft(record, name) if self.is_draft(record, name) else name for name in names}
             insert(connection, "outputs", [(record.id, position, *record.outputs[position]) for position in outputs])
-            insert(connection, "scores", [(record.id, name, at, record.scores[name][at]) for name, at in scores])
+            insert(connection, "scores", [(record.id, keys[name], at, record.scores[name][at]) for name, at in scores])
 
     def listing(self) -> list[dict[str, Any]]:
         """Every version, oldest first, with its settings and the counts of its examples, outputs and errors."""
@@ -151,6 +173,11 @@ class ExperimentStore(Database):
             connection.execute("DELETE FROM experiments WHERE id = ?", [key])
         self.compact()
 
+    def _check_writer(self, record: Record, *, runs_task: bool) -> None:
+        writers = self.read("SELECT writer FROM experiments WHERE id = ?", [record.id])
+        if not writers or (runs_task and writers[0][0] != self._writer):
+            raise StoreError(f"Experiment {record.name!r} was resumed or deleted by another call.")
+
     def _find(self, name: str, version: int | None) -> tuple[int, int, str, str]:
         versions = self.versions(name)
         if not versions:
@@ -166,7 +193,13 @@ class ExperimentStore(Database):
         query = "SELECT name, definition FROM evaluators WHERE experiment = ? ORDER BY rowid"
         for name, definition in self.read(query, [record.id]):
             record.evaluators[name] = decode(definition)
-            query = "SELECT position, result FROM scores WHERE experiment = ? AND evaluator = ?"
-            record.scores[name] = dict(self.read(query, [record.id, name]))
+            record.scores[name] = dict(self.read(_SCORES, [record.id, name]))
         query = f"SELECT position, {', '.join(Attempt._fields)} FROM outputs WHERE experiment = ?"
         record.outputs = {row[0]: Attempt._make(row[1:]) for row in self.read(query, [record.id])}
+
+
+def _draft(record: Record, name: str) -> str:
+    """What stands for the evaluator's name in the rows of its draft."""
+    return (
+        "draft " + hashlib.sha256(encode([name, record.evaluators[name] | {"nonce": None}]).encode()).hexdigest()[:16]
+    )

@@ -2,6 +2,7 @@ import math
 from html.parser import HTMLParser
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,6 +10,7 @@ from scipy.stats import binomtest
 
 import evalkit as ek
 from benchmarks.experiments_claims import false_claims
+from evalkit.cli import main
 from tests.helpers import column
 
 RIGHT = {"right": lambda output: output}
@@ -108,6 +110,86 @@ def test_repetitions_are_not_more_evidence():
 
     assert line(comparison, "right")[["p_value", "verdict", "n"]].tolist() == [0.25, "unclear", 40]
     assert "first 10" in comparison.notes[0]
+
+
+@pytest.mark.parametrize("kind", ["ids", "ids of unlike rows", "equal rows", "dataset"])
+def test_repeats_in_the_data_count_as_repetitions_do(kind):
+    rows = [{"n": n} | ({"example_id": f"q{n}"} if "ids" in kind else {}) for n in range(30)] * 5
+    rows = [row | {"line": at} for at, row in enumerate(rows)] if "unlike" in kind else rows
+    rows = ek.datasets.save_dataset(rows, "repeats") if kind == "dataset" else rows
+    outputs = [0] * 2 + [1] * 28
+    old, repeated = run("old", outputs, rows=rows), run("repeated", outputs, repetitions=5)
+
+    assert line(ek.compare(old, run("new", [1] * 30, rows=rows)), "right")[["p_value", "n"]].tolist() == [0.5, 150]
+    assert old.metrics["right"].low == pytest.approx(repeated.metrics["right"].low)
+    assert ek.agents.leaderboard(old).scores["old"].low == pytest.approx(repeated.metrics["right"].low)
+    assert old.results["example_id"].is_unique
+    assert "count 30 examples" in repr(old)
+
+
+def test_ids_that_only_look_like_repeats_are_separate_examples():
+    rows = [{"example_id": "q" + f"-{n + 1}" * bool(n), "n": n} for n in range(6)]
+
+    assert line(ek.compare(run("old", [0] * 6, rows=rows), run("new", [1] * 6, rows=rows)), "right").p_value == 1 / 32
+
+
+@settings(max_examples=15)
+@given(st.lists(st.sampled_from("ab"), min_size=6, max_size=6), st.permutations(range(6)), st.integers(1, 6))
+def test_rows_that_share_an_id_meet_their_equals_in_any_order(ids, order, kept):
+    rows = [{"example_id": key, "n": n} for n, key in enumerate(ids)]
+    old, new = run("old", range(6), rows=rows[:kept]), run("new", range(6), rows=[rows[at] for at in order])
+
+    for comparison in (ek.compare(old, new), ek.compare(new, old)):
+        assert line(comparison, "right")[["n", "improved", "regressed"]].tolist() == [kept, 0, 0]
+        assert comparison.outputs.groupby("example_id")["n"].nunique().tolist() == [1] * 6
+
+
+def test_edited_rows_that_share_an_id_pair_in_order():
+    old, new = (
+        run(name, range(3), rows=[{"example_id": "a", "n": n, "by": name} for n in range(3)]) for name in ("old", "new")
+    )
+
+    assert line(ek.compare(old, new), "right")[["n", "improved", "regressed"]].tolist() == [3, 0, 0]
+
+
+def test_an_index_gives_the_ids_and_goes_on_with_an_experiment_that_lacks_them():
+    frame = pd.DataFrame({"example_id": [7, 8], "other": [1, 2], "n": [0, 1]}).set_index(["example_id", "other"])
+    old = run("old", [1, KeyError()], rows=frame.to_dict("records"))
+
+    resumed = ek.run_experiment(frame[::-1], lambda n: n, RIGHT, name="old", resume=True, progress=False)
+    new = ek.run_experiment(frame, lambda n: 1 - n, RIGHT, name="new", progress=False)
+
+    assert column(new.results, "example_id") == ["7", "8"]
+    assert (resumed.version, column(resumed.results, "output")) == (1, [1, 1])
+    assert column(resumed.results, "example_id") == column(old.results, "example_id")
+    assert column(ek.compare(resumed, new).regressions, "n") == [1]
+
+
+def test_a_none_that_cannot_be_scored_has_failed_in_the_comparison_too():
+    check = {"right": lambda output: output + 0}
+    old, new = run("old", [1] * 20, check), run("new", [None] * 15 + [1] * 5, check)
+
+    comparison = ek.compare(old, new)
+
+    assert line(comparison, "failed")["value"] * 20 == new.summary()["failed"][0] == 15
+    assert line(comparison, "seconds")["n"] == 5
+    assert line(ek.compare(run("unchecked", [None] * 20, ()), new), "failed")["value"] == 0
+
+
+@pytest.mark.parametrize(
+    ("edited", "size", "passes"), [(99, 100, 0), (6, 300, 0), (5, 100, 1), (0, 300, 1), (0, 20, 1)]
+)
+def test_the_gate_fails_when_edits_leave_examples_unpaired(edited, size, passes):
+    run("old", [1] * 100, rows=[{"n": n, "question": "Why"} for n in range(100)])
+    rows = [{"n": n, "question": "Why" + "?" * (n < edited)} for n in range(size)]
+    run("new", [n >= edited for n in range(size)], rows=rows)
+
+    assert main(["compare", "old", "new"]) == 1 - passes
+    if passes:
+        ek.assert_experiment("new", baseline="old")
+    else:
+        with pytest.raises(AssertionError, match=rf"{edited}\.0% of the examples do not pair"):
+            ek.assert_experiment("new", baseline="old")
 
 
 def test_several_experiments_share_one_allowance_for_error():

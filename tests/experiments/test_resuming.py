@@ -64,6 +64,88 @@ def test_resume_never_mixes_two_judges_in_a_column():
     assert column(made.results, "good_label") == ["fail"] * 8
 
 
+def test_rows_that_share_an_id_resume_in_another_order():
+    rows = [row | {"example_id": "same"} for row in ROWS]
+    run(rows, lambda n: n // (n != 2))
+
+    assert column(run(rows[::-1], lambda n: n, resume=True).results, "output") == list(range(8))
+
+
+def rescore(evaluators, **options):
+    return ek.experiments.score_experiment("trial", evaluators, progress=False, **options)
+
+
+def resume(evaluators, **options):
+    return run(ROWS, lambda n: n, evaluators, resume=True, **options)
+
+
+def stored_labels():
+    return column(ek.load_experiment("trial").results, "good_label")
+
+
+@pytest.mark.parametrize("again", [rescore, resume])
+@pytest.mark.parametrize("replies", [[], ["fail"] * 3, ["unreadable"] * 100])
+def test_a_judge_that_does_not_finish_leaves_the_earlier_scores(again, replies):
+    judge, left = {"good": ek.judge("Good?")}, iter(replies)
+    run(ROWS, lambda n: n, judge, model=ek.ScriptedModel("pass"))
+    broken = ek.ScriptedModel(lambda request: next(left, ek.RunStopped("The key was refused.")), name="other")
+
+    with pytest.raises(ek.RunStopped, match="keeps its earlier scores of good") as stop:
+        again(judge, model=broken)
+
+    assert stored_labels() == ["pass"] * 8
+    assert "pass" not in column(stop.value.partial, "good_label")
+    again(judge, model=ek.ScriptedModel("fail", name="mended"))
+    assert stored_labels() == ["fail"] * 8
+
+
+def test_a_spent_budget_leaves_the_earlier_scores(sim):
+    run(ROWS, lambda n: n, ek.judge(GOOD), model=ek.ScriptedModel("no"))
+
+    with pytest.raises(ek.RunStopped, match="keeps its earlier scores"):
+        rescore(ek.judge(GOOD), model=sim.model(price=(1, 1)), budget=1e-9)
+
+    assert stored_labels() == ["no"] * 8
+
+
+_RESCORER = """
+import os, sqlite3, time, evalkit as ek
+from evalkit.store.database import home
+def good(n):
+    while n >= 3:
+        if sqlite3.connect(home() / "experiments.sqlite").execute("SELECT count(*) FROM scores").fetchone() == (11,):
+            os._exit(9)
+        time.sleep(0.01)
+    return "new"
+ek.run_experiment([{"n": n} for n in range(8)], lambda n: n, [good], name="trial", resume=True, progress=False)
+"""
+
+
+def test_a_kill_while_scoring_again_loses_neither_the_old_scores_nor_the_new():
+    run(ROWS, lambda n: n, {"good": lambda output: "old"})
+
+    assert subprocess.run([sys.executable, "-c", _RESCORER], timeout=120).returncode == 9
+
+    assert stored_labels() == ["old"] * 8
+    scored = []
+    resume({"good": lambda n: scored.append(n) or "new"})
+    assert (sorted(scored), stored_labels()) == ([3, 4, 5, 6, 7], ["new"] * 8)
+
+
+def test_a_run_adds_no_scores_to_those_that_replaced_its_own():
+    def task(n):
+        if n == 4:
+            rescore({"good": lambda output: "other"})
+        if n == 7:
+            seen.extend(stored_labels())
+        return n
+
+    seen = []
+    run(ROWS, task, {"good": lambda output: "own"}, concurrency=1)
+
+    assert (set(seen), stored_labels()) == ({"other", None}, ["own"] * 8)
+
+
 EXAMPLE = {"output": "7", "label": "no"}
 GOOD = ek.Template("Is {output} good?", ["yes", "no"], name="good")
 
