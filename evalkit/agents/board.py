@@ -39,7 +39,8 @@ _PAGE = """<!doctype html>
 class Leaderboard:
     """What `leaderboard` returns. Every figure is a mean within each dataset, and then across them.
 
-    A model that has no score on one of the datasets has no overall score and no rank.
+    A model that has no score on one of the datasets has no overall score and no rank. The same goes for its costs and
+    times. A cost is unknown if it is for any conversation that was scored and did not fail.
 
     Attributes:
         table: One row a model, best first: `rank`, `model`, `score`, `low`, `high`, `n`, `failed` (by the agent, and
@@ -64,10 +65,13 @@ class Leaderboard:
         self.models: list[str] = list(self.scores)
 
         measures = groups[list(MEASURES)].mean()
+        unpriced = rows["cost_usd"].isna() & rows["score"].notna() & ~rows["failed"]
+        measures["cost_usd"] = measures["cost_usd"].mask(unpriced.groupby([rows["model"], rows["dataset"]]).any())
         failed = groups["failed"].sum()
         cells = [self._cells[cell] for cell in measures.index]
         self.by_dataset = _frame(cells, failed, measures).reset_index()
-        by_model = measures.groupby("model").mean(), failed.groupby("model").sum()
+        own = measures.groupby("model")
+        by_model = own.mean().where(own.count() == len(self.datasets)), failed.groupby("model").sum()
         table = _frame(self.scores.values(), by_model[1].loc[self.models], by_model[0].loc[self.models]).reset_index()
         table.insert(0, "rank", table["model"].map(ranks(rows, self.scores)).astype("Int64"))
         self.table = table.assign(pareto=pareto_front(table["cost_usd"].tolist(), table["score"].tolist()))

@@ -16,6 +16,7 @@ from evalkit.evaluators.blame import app_failed, has_error, worst_score
 from evalkit.evaluators.columns import keys, numeric
 from evalkit.experiments.experiment import Experiment, as_experiment
 from evalkit.experiments.metrics import metrics_of
+from evalkit.experiments.repeats import unnumbered
 
 
 def leaderboard(
@@ -54,6 +55,8 @@ def leaderboard(
         frame.insert(1, "dataset", _names(table, by) if (by := dataset or _any(table, "dataset", "domain")) else WHOLE)
         frame.insert(2, "task", _names(table, key) if (key := task or _any(table, "task_id", "example_id")) else None)
         if isinstance(source, Experiment):
+            if key == "example_id":
+                frame["task"] = np.repeat(np.array(unnumbered(source.record), dtype=object), source.repetitions)
             if source.dataset and not by:
                 frame["dataset"] = source.dataset["name"]
             if (metric := metrics_of(source).get(score.removesuffix("_score"))) and not metric.higher_is_better:

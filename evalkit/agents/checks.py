@@ -5,7 +5,6 @@ They call no model. Those about calls read the column `tool_calls`, or else `mes
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
@@ -16,15 +15,13 @@ from evalkit.agents.matching import MOST_LISTED, Arguments, CallMatch, Mode, Pai
 from evalkit.agents.options import check_choice
 from evalkit.agents.tools import call_fault, read_tools
 from evalkit.agents.values import canonical, check_comparable, differences, read_cell, without_nulls
+from evalkit.agents.words import words
 from evalkit.core.cells import READ_LISTS_BACK, encodable, is_written_list
 from evalkit.core.errors import RowFailure, check_count
 from evalkit.core.score import Score
 from evalkit.evaluators.base import Evaluator
 from evalkit.evaluators.function import from_function
 from evalkit.tracing.values import from_text
-
-_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
-_ZERO_DECIMALS = re.compile(r"(?<=\d)\.0+\b(?!\.\d)")
 
 
 def check_step(*, arguments: Arguments = "exact", ignore_nulls: bool | None = None, name: str = "step") -> Evaluator:
@@ -64,7 +61,8 @@ def check_step(*, arguments: Arguments = "exact", ignore_nulls: bool | None = No
 def check_reply(*, anywhere: bool = False, name: str = "reply") -> Evaluator:
     """Check that the final reply, from `messages` or else `output`, says each of `expected_outputs`.
 
-    Letter case, spacing and thousands separators do not matter. Words and numbers must be whole: 5 is not in 15 or 5.5.
+    Letter case, spacing, thousands separators and zeros that end a decimal do not matter. Words and numbers must be
+    whole: 5 is not in 15, -5, 5.5 or 5,50. Chinese, Japanese, Korean, Thai and their like go by character.
 
     Args:
         anywhere: Accept any of the agent's replies, as tau-bench does.
@@ -74,11 +72,11 @@ def check_reply(*, anywhere: bool = False, name: str = "reply") -> Evaluator:
         if messages is None and output is None:
             raise RowFailure("missing_input", "this row has neither 'messages' nor 'output'")
         replies = [output] if messages is None else [one["content"] for one in _said(messages) if one["content"]]
-        text = _folded("\n".join(map(str, replies if anywhere else replies[-1:])))
+        text = words("\n".join(map(str, replies if anywhere else replies[-1:])))
         wanted = from_text(expected_outputs)
         if is_written_list(wanted):
             raise RowFailure("missing_input", f"'expected_outputs' is a list written as text. {READ_LISTS_BACK}")
-        unsaid = (one for one in (wanted if isinstance(wanted, list) else [wanted]) if not _says(text, _folded(one)))
+        unsaid = (one for one in (wanted if isinstance(wanted, list) else [wanted]) if words(str(one)) not in text)
         return verdict(_listed(f"the reply does not say {one!r}" for one in unsaid))
 
     return from_function(check, inline=True, name=name)
@@ -194,14 +192,3 @@ def _said(messages: Any) -> list[Any]:
 
 def _listed(faults: Iterable[str]) -> str | None:
     return "; ".join(islice(faults, MOST_LISTED)) or None
-
-
-def _folded(text: Any) -> str:
-    return _ZERO_DECIMALS.sub("", _THOUSANDS.sub("", " ".join(str(text).casefold().split())))
-
-
-def _says(text: str, wanted: str) -> bool:
-    # Only scripts that put spaces between words have word boundaries to respect.
-    before = r"(?<![a-z0-9])(?<!\d\.)" if re.match(r"[a-z0-9]", wanted) else ""
-    after = r"(?![a-z0-9]|(?<=\d)\.\d)" if re.search(r"[a-z0-9]$", wanted) else ""
-    return re.search(before + re.escape(wanted) + after, text) is not None

@@ -77,6 +77,23 @@ def test_a_conversation_that_a_simulator_cut_short_does_not_make_the_agent_cheap
     assert leaderboard(data).table[["cost_usd", "turns", "unjudged"]].values.tolist() == [[4, 8, 1]]
 
 
+@pytest.mark.parametrize(
+    "rest",
+    [
+        rows("b", [1, 0], "y"),
+        rows("b", [1], "y") + rows("b", [0], "y", cost_usd=0.02),
+        [],
+    ],
+)
+def test_a_cost_that_is_partly_unknown_is_not_a_low_one(rest):
+    known = rows("a", [1, 0], "x", cost_usd=1) + rows("a", [1, 0], "y", cost_usd=3, seconds=1)
+    known += rows("a", [None], "y", error="task_error: before any call")
+    board = leaderboard(known + rows("b", [1, 0], "x", cost_usd=0.02) + rest)
+    table = board.table.set_index("model").sort_index()
+    assert table[["cost_usd", "seconds", "pareto"]].fillna(-1).values.tolist() == [[2, -1, True], [-1, -1, False]]
+    assert board.filter(datasets="x").table.query("pareto")["model"].tolist() == ["b"]
+
+
 def test_a_list_of_frames_is_read_as_one():
     frames = [pd.DataFrame(rows("a", [1, 1], "x")), pd.DataFrame(rows("a", [0], "y"))]
     assert leaderboard(frames).scores == {"a": 0.5}
