@@ -15,6 +15,7 @@ _RAMP_STEP = 4.0  # added by each request, so the rate doubles about every 0.17 
 _SURE = 150  # a rate is never taken to be known better than to one part in this many
 _SLOWEST = 0.5  # requests a second, below which a rate is believed only on several answers
 _STALE = 25.0  # seconds at one pace with no rejection, after which twice that pace is tried
+_STEADY = 16  # requests accepted in a row, after which their pace is not put down to a saved-up allowance
 _JITTER = 0.012  # seconds left between requests where a limit has no slack
 
 
@@ -134,6 +135,9 @@ class Limit:
             most = max((here.units - start.units + cost) / (here.at - start.at + 1) for start in sends)
             if rate < least < most:
                 rate, trust = least, max(trust, least / (most - least))
+        if len(sends) > _STEADY and (gap := sends[-1].at - sends[-2].at) > 1:
+            # Under one a second, a limit may save nothing up. Spans then understate it, and the last gap is proof.
+            rate = max(rate, (sends[-1].units - sends[-2].units) / gap)
         if self._bucket:
             rate = min(rate, self._bucket.rate)
         if trust < 10 and rejection.wait and not self._reported:

@@ -127,6 +127,16 @@ def test_a_very_low_limit_with_no_headers_fails_no_row(rpm):
         assert seen["rejected"] / seen["requests"] < 0.25
 
 
+@pytest.mark.parametrize("window", [1, 60])
+@pytest.mark.parametrize("rpm", [30, 45, 55])
+def test_a_limit_under_one_a_second_is_used_whether_or_not_it_allows_a_burst(rpm, window):
+    with virtual_provider("blind", rpm=rpm, window=window, latency=0.5) as provider:
+        seen = run(provider, 200)
+
+        assert provider.ideal_seconds(200) / provider.elapsed > 0.85
+        assert seen["rejected"] / seen["requests"] < 0.07
+
+
 def test_a_call_inside_a_function_draws_no_bar_of_its_own(capsys):
     def inner(text):
         return ek.llm_classify([{"x": text}], "{x}", ["yes", "no"], model=ek.ScriptedModel("yes"))[0]["label"]
