@@ -30,7 +30,8 @@ class _Handler(BaseHTTPRequestHandler):
             request.number = len(self.server.requests)
         answer = self.server.answer(request)
         status, payload, headers = (*answer, {})[:3] if isinstance(answer, tuple) else (200, answer, {})
-        payload = payload.encode() if isinstance(payload, str) else json.dumps(payload).encode()
+        if not isinstance(payload, bytes):
+            payload = (payload if isinstance(payload, str) else json.dumps(payload)).encode()
         self.send_response(status)
         for name, value in {"Content-Length": str(len(payload)), **headers}.items():
             self.send_header(name, value)

@@ -15,6 +15,7 @@ from evalkit.core.questions import Questions, fenced, question_of
 from evalkit.core.template import Template
 from evalkit.models.faults import Response
 from evalkit.models.remote import RemoteModel
+from evalkit.models.replies import read_json, read_usage
 
 _MOST_QUESTIONS, _MOST_CHOICES = 400, 255
 _REPLY_FORMAT = re.compile(r"^Reply in JSON as .*\n*", re.MULTILINE)  # a judge's line for chat models
@@ -60,15 +61,12 @@ class DecisionsModel(RemoteModel):
 
     def accept(self, response: Response, request: Request) -> bytes:
         names = list(_parts(request.template))
-        try:
-            decision: Any = orjson.loads(response.body) if response.status == 200 else {}
-        except orjson.JSONDecodeError:
-            decision = {}
+        decision: Any = read_json(response.body) if response.status == 200 else None
         match decision:
             case {"answers": list(answers)} if len(answers) == len(names) and all(map(_is_answer, answers)):
                 # The order is promised and the names are not, but `read` has only the reply to go by.
                 named = [answer | {"name": name} for name, answer in zip(names, answers, strict=True)]
-                return orjson.dumps(decision | {"answers": named})
+                return self.raw(decision | {"answers": named})
         raise self.diagnosis(response)
 
     def read(self, raw: bytes) -> Reply:
@@ -82,7 +80,8 @@ class DecisionsModel(RemoteModel):
                 probabilities[f"{name}/{one['value']}" if name else one["value"]] = one["probability"]
         failure = RowFailure("refused", _DECLINED) if all("refusal" in one for one in verdicts.values()) else None
         text = orjson.dumps(verdicts.get("", verdicts)).decode()
-        return Reply(text, probabilities=probabilities, tokens=_tokens(decision.get("usage")), failure=failure)
+        tokens = read_usage(decision.get("usage"), "input_tokens", "output_tokens")
+        return Reply(text, probabilities=probabilities, tokens=tokens, failure=failure)
 
     def cost(self, tokens: Tokens | None) -> float | None:
         """Input is priced as on the chat endpoint, and output is free."""
@@ -113,11 +112,3 @@ def _is_answer(answer: Any) -> bool:
         case {"type": "choice", "choice": str(), "probabilities": list(probabilities)}:
             return all(isinstance(one, dict) and {"value", "probability"} <= one.keys() for one in probabilities)
     return isinstance(answer, dict) and answer.get("type") == "refusal"
-
-
-def _tokens(usage: Any) -> Tokens | None:
-    if not isinstance(usage, dict) or not isinstance(given := usage.get("input_tokens"), int):
-        return None
-    cache = usage.get("input_tokens_details") or {}
-    read, written = cache.get("cached_tokens") or 0, cache.get("cache_write_tokens") or 0
-    return Tokens(given, usage.get("output_tokens") or 0, read, written)

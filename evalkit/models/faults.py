@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
-import orjson
-
 from evalkit.core.errors import ErrorCode, EvalkitError, RowFailure, RunStopped
 from evalkit.core.messages import Tokens
+from evalkit.models.replies import read_json
 
 FaultKind = Literal[
     "throttled",  # over a rate limit
@@ -157,7 +156,7 @@ def _no_credit(detail: str) -> RunStopped:
 
 def _error_object(text: str) -> dict[str, Any]:
     """OpenAI nests it under "error", Gemini wraps that in a list, and others put it in the choice or at the top."""
-    match _json_or_none(text):
+    match read_json(text.encode()):
         case {"error": dict(error)} | [{"error": dict(error)}, *_] | {"choices": [{"error": dict(error)}, *_]}:
             return error
         case {"error": str(message)}:
@@ -167,11 +166,6 @@ def _error_object(text: str) -> dict[str, Any]:
         case dict(error):
             return error
     return {}
-
-
-def _json_or_none(text: str) -> Any:
-    with contextlib.suppress(orjson.JSONDecodeError):
-        return orjson.loads(text)
 
 
 def _wait(headers: Mapping[str, str], message: str) -> float:

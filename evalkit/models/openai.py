@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import re
-from typing import Any
 
 import orjson
 
 from evalkit.core.errors import EvalkitError, RowFailure, RunStopped
-from evalkit.core.messages import Json, Reply, Request, Tokens
+from evalkit.core.messages import Json, Reply, Request
 from evalkit.core.tokens import estimate_input, metered_input
 from evalkit.models.faults import Fault, Response, names
 from evalkit.models.remote import RemoteModel
+from evalkit.models.replies import read_json, read_usage
 
 # The parameters that evalkit adds, and how a server that refuses one may name it.
 _OURS = {
@@ -31,9 +31,10 @@ _WITHOUT = {
 _CHARGES_CACHE_WRITES = re.compile(r"\bgpt-(5\.[6-9]|[6-9])")
 _CACHEABLE_PREFIX = 4 * 1024  # characters; OpenAI caches prefixes of 1,024 tokens or more
 # Any text may be a finish_reason. These are OpenAI's words, and other servers'.
-_BROKE_OFF = ("error", "insufficient_system_resource")
+_BROKE_OFF = ("error", "network_error", "insufficient_system_resource")
 _CUT_OFF = re.compile(r"length|abort|cancel|max_\w*tokens|context_window|repetition", re.I)
 _FILTERED = re.compile(r"content_filter|safety|recitation|blocklist|prohibited|sensitive|guardrail", re.I)
+_OUT_OF_RANGE = re.compile(r"too large|at most|less than|maximum|range|exceed", re.I)
 _EXPLICIT = {"mode": "explicit"}
 
 
@@ -82,21 +83,16 @@ class OpenAIModel(RemoteModel):
         return body | self.params
 
     def accept(self, response: Response, request: Request) -> bytes:
-        try:
-            answer: Any = orjson.loads(response.body) if response.status == 200 else None
-        except orjson.JSONDecodeError:
-            answer = None
+        answer = read_json(response.body) if response.status == 200 else None
         tokens = read_usage(answer.get("usage")) if isinstance(answer, dict) else None
         match answer:
-            case {"choices": [{"message": dict()} as choice, *_], **rest} if not (
-                rest.get("error") or choice.get("error") or choice.get("finish_reason") in _BROKE_OFF
-            ):
+            case {"choices": [dict(choice), *_], **rest} if not rest.get("error") and _has_ended(choice):
                 self._served_by = str(rest.get("model"))
                 if tokens and _silently_cut(tokens.input, request, rest.get("system_fingerprint") == "fp_ollama"):
                     detail = f"the server read only {tokens.input:,} tokens of the prompt. Raise its context length"
                     raise Fault("invalid", detail, code="too_long", tokens=tokens)
                 _trim_logprobs(choice)
-                return orjson.dumps(answer)
+                return self.raw(answer)
         prompt = " ".join(str(message.get("content")) for message in request.messages)
         error = self.diagnosis(response, prompt)
         if isinstance(error, Fault):
@@ -108,7 +104,7 @@ class OpenAIModel(RemoteModel):
     def read(self, raw: bytes) -> Reply:
         answer = orjson.loads(raw)
         choice = answer["choices"][0]
-        message, finish = choice["message"], choice.get("finish_reason")
+        message, finish = choice.get("message") or {}, choice.get("finish_reason")
         text = message.get("content") or ""
         if isinstance(text, list):
             text = "".join(
@@ -116,7 +112,7 @@ class OpenAIModel(RemoteModel):
             )
         refusal = message.get("refusal")
         failure = _failure(str(finish), refusal, text) if refusal or finish != "stop" else None
-        logprobs = (choice.get("logprobs") or {}).get("content")
+        logprobs = scored.get("content") if isinstance(scored := choice.get("logprobs"), dict) else None
         return Reply(
             str(text), message.get("tool_calls") or (), logprobs, None, read_usage(answer.get("usage")), failure
         )
@@ -146,10 +142,11 @@ class OpenAIModel(RemoteModel):
             used |= {"reasoning_effort": request.tools, "prompt_cache_options": self._charges_cache_writes}
             ours = [name for name in _OURS if used.get(name, request.max_tokens) and name not in self.params]
             named = [name for name in ours if is_named(_OURS[name])]
-            if {"max_tokens", "max_completion_tokens"} <= set(
-                named
-            ):  # "use the other one instead": the first is refused
-                named.remove(max("max_tokens", "max_completion_tokens", key=fault.detail.find))
+            caps = [name for name in named if name.startswith("max_")]
+            if caps and _OUT_OF_RANGE.search(fault.detail):  # not the parameter but its value, which a run can lower
+                return RowFailure("too_long", fault.detail)
+            if len(caps) > 1:  # "use the other one instead": the first is refused
+                named.remove(max(caps, key=fault.detail.find))
             for name in named:
                 this_schema_only = name == "response_format" and "invalid schema" in fault.detail.lower()
                 self.refused.add(orjson.dumps(request.schema) if this_schema_only else name)
@@ -160,6 +157,14 @@ class OpenAIModel(RemoteModel):
         if theirs and fault.kind == "invalid":
             return RunStopped(f"The server refused {theirs[0]!r} ({fault.detail}). Change it or leave it out.")
         return fault
+
+
+def _has_ended(choice: Json) -> bool:
+    """Whether asking again would not help. Gemini sends no message for a reply that was filtered or all thinking."""
+    finish, message = choice.get("finish_reason"), choice.get("message")
+    if choice.get("error") or finish in _BROKE_OFF:
+        return False
+    return isinstance(message, dict) or (message is None and _failure(str(finish), None, "") is not None)
 
 
 def _trim_logprobs(choice: Json) -> None:
@@ -180,16 +185,6 @@ def _failure(finish: str, refusal: object, text: str) -> RowFailure | None:
     if finish in _BROKE_OFF or _CUT_OFF.search(finish):
         return RowFailure("truncated", f"the reply was cut off. Raise max_completion_tokens. It began: {text!r}")
     return None
-
-
-def read_usage(usage: Any) -> Tokens | None:
-    """The token counts of a chat completion's `usage`, or `None` where it gives none."""
-    if not isinstance(usage, dict) or not isinstance(given := usage.get("prompt_tokens"), int):
-        return None
-    details = usage.get("prompt_tokens_details") or {}
-    # Some servers count thinking in the total only, and it is billed as output.
-    produced = max(usage.get("completion_tokens") or 0, (usage.get("total_tokens") or 0) - given)
-    return Tokens(given, produced, details.get("cached_tokens") or 0, details.get("cache_write_tokens") or 0)
 
 
 def _with_cache_breakpoint(request: Request) -> list[Json]:

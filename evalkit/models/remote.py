@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from evalkit.core.messages import Json, Request, Tokens
 from evalkit.models.base import NO_KEY, Model
 from evalkit.models.faults import Response, diagnose, reported_limits
 from evalkit.models.prices import listed_cost, read_price
+from evalkit.models.replies import read_json
 
 if TYPE_CHECKING:
     from evalkit.models.transport import SdkTransport
@@ -25,6 +27,8 @@ _CLIENT_OPTIONS = (
     *("default_headers", "default_query", "http_client", "organization", "project"),
     *("azure_endpoint", "azure_ad_token", "api_version"),
 )
+# Other libraries' names for the address and the key. As request parameters, they would send both to OpenAI.
+_MISNAMED = re.compile(r"(openai_)?(api_?(base|key|url)|base_?url|url|endpoint|host|key)", re.IGNORECASE)
 
 
 @dataclass(eq=False)
@@ -136,8 +140,18 @@ class RemoteModel(Model):
 
     def diagnosis(self, response: Response, prompt: str = "") -> EvalkitError:
         """What an error response means. Servers may quote the key, so it is taken out."""
-        text = self.transport.redacted(response.body.decode(errors="replace"))
-        return diagnose(response.status, response.headers, text, prompt)
+        value = read_json(response.body)  # written anew, since an escape such as `\/` would disguise the key
+        body = response.body if value is None else orjson.dumps(value)
+        return diagnose(
+            response.status, response.headers, self.transport.redacted(body.decode(errors="replace")), prompt
+        )
+
+    def raw(self, answer: Any) -> bytes:
+        """An answer as it is cached: without the key, which a gateway may echo."""
+        raw = orjson.dumps(answer)
+        for key in self.transport.keys:
+            raw = raw.replace(key, b"***")
+        return raw
 
     def cost(self, tokens: Tokens | None) -> float | None:
         if tokens is None:
@@ -175,6 +189,8 @@ def _connect(*arguments: Any) -> SdkTransport:
 
 def _read_params(given: Json) -> Json:
     """The user's request parameters as plain JSON. `None` means unset, because servers reject some nulls."""
+    if misnamed := next(filter(_MISNAMED.fullmatch, given), None):
+        raise InputError(f"There is no option {misnamed!r}. The server is base_url=, and the key is api_key=.")
     params = {name: value for name, value in {**given, **(given.get("extra_body") or {})}.items() if value is not None}
     params.pop("extra_body", None)
     if "max_retries" in params:

@@ -27,6 +27,7 @@ from evalkit.models.base import NO_KEY
 from evalkit.models.faults import Fault, Response
 
 _CONNECT_SECONDS = 5.0
+_NO_PLACEHOLDER = 20  # characters; a shorter key, such as "not-needed", may be the model's own words
 _SDK_HEADERS = ("X-Stainless", "Accept", "Content-Type", "User-Agent", "OpenAI-Organization", "OpenAI-Project")
 _CREDENTIAL = re.compile(r"auth|key|token|secret|cookie|sig|password", re.I)
 _sessions: dict[tuple[asyncio.AbstractEventLoop, str], aiohttp.ClientSession] = {}
@@ -38,6 +39,7 @@ class SdkTransport:
     Attributes:
         routing: Hashes of the headers and query parameters that are not credentials. A gateway may pick its model
             by them, so they belong to the cache key.
+        keys: The credentials, as they would stand in JSON.
     """
 
     def __init__(self, client: Any, headers: Mapping[str, str], query: Mapping[str, str]) -> None:
@@ -51,8 +53,9 @@ class SdkTransport:
         }
         self._secrets = _secrets_in([client.api_key, url.password, *own.values()])
         credentials = [value for name, value in own.items() if _CREDENTIAL.search(name)]
-        for secret in _secrets_in([client.api_key, url.password, *credentials]):
+        for secret in (keys := _secrets_in([client.api_key, url.password, *credentials])):
             hide(secret)  # the user's own code may hold the same key, and quote it in an error
+        self.keys = [orjson.dumps(key)[1:-1] for key in keys if len(key) >= _NO_PLACEHOLDER]
         routes = sorted(item for item in own.items() if not _CREDENTIAL.search(item[0]))
         self.routing = [hashlib.sha256(repr(route).encode()).hexdigest() for route in routes]
 
@@ -131,6 +134,8 @@ def connect(
 
 
 def _default_client(base_url: str | None, api_key: str | None) -> openai.AsyncOpenAI:
+    if not isinstance(api_key or "", str):
+        raise InputError(f"api_key must be text, not a {type(api_key).__name__}. Pass the text that it holds.")
     key = (api_key or os.environ.get("OPENAI_API_KEY", "")).strip()
     if not (key.isascii() and key.isprintable()):
         raise InputError("The API key holds a line break or a character outside ASCII. Copy it again.")

@@ -13,6 +13,7 @@ from evalkit.core.errors import RowFailure, RunStopped
 from evalkit.core.messages import Json
 from evalkit.models.faults import Fault, Response
 from evalkit.models.remote import RemoteModel
+from evalkit.models.replies import read_json
 from evalkit.runtime.session import Session
 from evalkit.store.answers import KEY_BYTES, open_cache
 from evalkit.store.database import StoreError
@@ -119,8 +120,8 @@ class BatchJob:
         """A response for each key. One with no result, as after expiry, gets a 500, so that it is sent again."""
         missing = {key.hex(): key for key in self.keys}
         for line in (line for file in self._downloads.values() for line in file.splitlines() if line.strip()):
-            result = orjson.loads(line)
-            if key := missing.pop(result.get("custom_id"), None):
+            result = _object(line)
+            if key := missing.pop(str(result.get("custom_id")), None):
                 response = result.get("response") or {"status_code": 500, "body": {"error": result.get("error")}}
                 yield key, Response(response["status_code"], {}, orjson.dumps(response.get("body")))
         if self._batch.get("status") in ("completed", "expired"):
@@ -207,7 +208,6 @@ class BatchJob:
 
 
 def _object(body: bytes) -> Json:
-    try:
-        return dict(orjson.loads(body))
-    except (ValueError, TypeError):
-        raise Fault("garbled", f"not a JSON object: {body[:200]!r}") from None
+    if not isinstance(value := read_json(body), dict):
+        raise Fault("garbled", f"not a JSON object: {body[:200]!r}")
+    return value

@@ -13,7 +13,7 @@ from evalkit.core.tokens import most_input, typical_output
 from evalkit.models.base import Model
 from evalkit.models.remote import RemoteModel
 
-_LARGEST_CAP = 32_768
+SMALLEST_CAP, _LARGEST_CAP = 64, 32_768
 _UNCAPPED = 8192  # output tokens
 
 
@@ -46,10 +46,10 @@ class Budget:
                 f'OpenAIModel("{model.name}", price=(input, output)). No model calls were made.'
             )
 
-    def capped(self, model: RemoteModel, request: Request) -> Request:
+    def capped(self, model: RemoteModel, request: Request, at_most: int | None = None) -> Request:
         """The request with a cap on its output, without which it has no worst cost."""
-        roomy = max(64, 4 * typical_output(request), self._caps.get(model.name, 0))
-        return replace(request, max_tokens=model.max_tokens or roomy)
+        roomy = max(SMALLEST_CAP, 4 * typical_output(request), self._caps.get(model.name, 0))
+        return replace(request, max_tokens=model.max_tokens or min(roomy, at_most or roomy))
 
     def widen(self, model: RemoteModel, cap: int | None, reply: Reply) -> bool:
         """If a cap of ours cut this reply, as it will a reasoning model's, raise it and return True."""

@@ -12,6 +12,7 @@ from evalkit.core.tokens import metered_input
 from evalkit.models.faults import Fault
 from evalkit.models.remote import RemoteModel
 from evalkit.runtime.attempts import Attempts
+from evalkit.runtime.budget import SMALLEST_CAP
 from evalkit.runtime.gate import Flight, Priority
 from evalkit.runtime.hangs import latencies_for
 from evalkit.runtime.session import Session
@@ -38,20 +39,23 @@ class Delivery:
         session.latencies.add(self._latencies)
         self._attempts = Attempts(session, model, self._gate)
         self._resends = 0
-        self._maybe_billed = False
+        self._maybe_billed = self._no_room = False
 
     async def answer(self) -> _Answer:
         """The raw reply and its reading, which holds the row's failure if it has one. May raise `RunStopped`."""
-        budget, asked = self._session.budget, self._request
+        budget, asked, ceiling = self._session.budget, self._request, None
         while True:
-            self._request = budget.capped(self._model, asked) if budget else asked
+            self._request = budget.capped(self._model, asked, ceiling) if budget else asked
+            cap, self._no_room = self._request.max_tokens or 0, False
             try:
                 raw, reply = await self._retried()
             except RowFailure as failure:
                 raw, reply = b"", Reply(failure=failure)
                 if self._maybe_billed and (row := current_usage.get()):
                     row.add(Usage(tokens=nan, cost_usd=nan))
-            if not (budget and budget.widen(self._model, self._request.max_tokens, reply)):
+            if budget and self._no_room and cap > SMALLEST_CAP and not self._model.max_tokens:
+                ceiling = cap // 2  # the budget's cap may be what does not fit, and a refusal is free
+            elif not (budget and cap != ceiling and budget.widen(self._model, cap, reply)):
                 return raw, reply
 
     async def _retried(self) -> _Answer:
@@ -126,6 +130,8 @@ class Delivery:
                 gate.answered(flight)
                 self._latencies.add(seconds)
                 cost = session.charge(model, request, reply.tokens, seconds)
+                if cost is None and session.budget:  # a first call sets more than this aside
+                    cost = session.budget.worst(model, request)
                 return raw, reply
             except Fault as fault:
                 if fault.kind not in ("lost", "late"):
@@ -134,6 +140,7 @@ class Delivery:
                 raise
             except RowFailure as failure:
                 cost = cost if failure.code == "truncated" else 0.0
+                self._no_room = failure.code == "too_long"
                 raise
             except RunStopped as stop:
                 raise session.stop(stop) from None
