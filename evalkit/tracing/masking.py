@@ -5,12 +5,13 @@ from __future__ import annotations
 import logging
 import re
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 from pydantic_core import SchemaValidator, core_schema
 
 from evalkit.core.cells import encodable
-from evalkit.core.keys import hidden
+from evalkit.core.keys import hidden, hide_environment, looks_like_a_key
 from evalkit.store.traces import ScoreRecord, SpanRecord
 from evalkit.tracing.values import from_text, to_json
 
@@ -22,59 +23,76 @@ _MASKED, _TOO_LARGE = "[masked]", "[too large to record: "
 _REDACTED = "__REDACTED__"  # OpenInference's note
 _SPAN_TEXTS = ("input", "output", "messages", "documents", "metadata", "error", "session_id")
 _SCORE_TEXTS = ("explanation", "error")
+_SHORTEST_KEY = 20  # outside errors: a placeholder such as "not-needed" or "lm-studio" may be the app's own words
 
-_SECRET_NAME = r"(?:api[_-]?key|authorization|password|secret(?:_key|_access_key)?|(?:access|auth|api|refresh)_token)"
-_OTHER_SECRET_NAME = r"(?:(?:private|subscription)[_-]key|(?:auth|session|hf|github|bot)[_-]token|headers\.cookie)"
+# A key or a token is a credential only after one of these words: `answer_key` and `eos_token` are data.
+_OF_A_KEY = (
+    "api|auth|private|subscription|secret(?:[_-]?access)?"
+    "|openai|azure|anthropic|claude|google|gemini|mistral|cohere|groq|deepseek|openrouter|hf|huggingface|github"
+)
+_SECRET_NAME = (
+    rf"(?:(?:{_OF_A_KEY})[_-]?keys?|(?:{_OF_A_KEY}|access|refresh|session|bearer|bot)[_-]?token"
+    r"|authorization|password|secret|headers\.cookie)"
+)
 _PREFIXED_KEY = r"(?:hf|ghp|gsk)_[a-zA-Z0-9]{30,}|AIza[a-zA-Z0-9_-]{35}"
 _LOGIN = r"://[^ /:@]*:"  # before the password in an address
-_SECRET_FIELD = re.compile(rf"(?:^|[._-])(?:{_SECRET_NAME}|{_OTHER_SECRET_NAME})$", re.IGNORECASE)
-# Keys inside running text, such as a repr, a header or a provider's error message.
+# Keys that are told by their form, or by their place in an address.
 _SECRET_TEXT = re.compile(
-    rf"""(?i:({_SECRET_NAME}['"]?\s?[=:]\s?['"]))[^'"]+|\b(Bearer )[\w.~+/=-]{{16,}}|(?<![\w-])sk-[\w-]{{20,}}"""
+    r"\b(Bearer )[\w.~+/=-]{16,}|(?<![\w-])sk-[\w-]{20,}"
     rf"|(?i:([?&](?:key|{_SECRET_NAME})=))[\w.~+/=%-]{{8,}}"
     rf"""|({_LOGIN})[^\s/'"?,]+(?=@)|\b(?:{_PREFIXED_KEY})"""
 )
-_LONG_WORD = re.compile(r"[\w.~+/=-]{20,}")
-# Every text is searched for these, so by pydantic's regex engine: `re` takes a hundred times as long over a prompt.
-# Each pattern has few enough first letters for it to skip ahead to them. Joined into one, they take five times as long.
-_ANY_SECRET = (
-    rf"""(?i:{_SECRET_NAME})\\*['"]?\s?[=:]""",
-    r"Bearer |(?i:[?&]key=)|sk-[a-zA-Z0-9_-]{20}",
-    r"""(?i:[_-](?:key|token)|"cookie)\\*["]""",
-    _LOGIN,
-    _PREFIXED_KEY,
-)
-_may_hold_a_key = SchemaValidator(
-    core_schema.union_schema([core_schema.str_schema(pattern=pattern) for pattern in _ANY_SECRET], mode="left_to_right")
-).isinstance_python
+_IS = r"""\\*['"]?\s?[=:]"""
+_LAST_WORD = "keys?|token|secret|password|authorization|cookie"  # of any secret name, and quicker to find
+_ASSIGNED = re.compile(rf"""({_LAST_WORD}){_IS}\s?\\*(['"]?)(?:Basic |Token )?""", re.IGNORECASE)
+_QUOTED, _WORD = re.compile(r"""[^'"]+"""), re.compile(r"[\w~+/-]+(?:\.[\w~+/-]+)*=*")
+_PASSWORD = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])\S{6,}")
+_REPR = re.compile(r"[\[(]*(?:[\w.]+\(|<[\w.]+[ :]|\{')")
 
 
-def without_keys(value: Any) -> Any:
+def _finder(*patterns: str) -> Callable[[str], bool]:
+    """Whether a text has all these, by pydantic's regex engine: `re` takes a hundred times as long over a prompt."""
+    steps: list[Any] = [core_schema.str_schema(pattern=pattern) for pattern in patterns]
+    return SchemaValidator(core_schema.chain_schema(steps)).isinstance_python
+
+
+# Every text is searched. The engine skips ahead to a pattern's first letters only if they are few, so a short pattern
+# goes before the full one, and the two searches are not joined.
+_has_a_secret_name = _finder(rf"(?i:{_LAST_WORD}){_IS}", rf'(?i:{_SECRET_NAME}|[?&]key|"cookie){_IS}')
+_has_a_keys_form = _finder(rf"Bearer |sk-[a-zA-Z0-9_-]{{20}}|{_LOGIN}[^ /]*@|{_PREFIXED_KEY}")
+_is_secret_name = _finder(rf"(?i){_SECRET_NAME}$")
+_span_texts, _score_texts = attrgetter(*_SPAN_TEXTS), attrgetter(*_SCORE_TEXTS)
+
+
+def without_keys(value: Any, name: str = "") -> Any:
     """An error or a setting as it may be stored: providers and HTTP libraries quote keys in their errors."""
     if isinstance(value, dict):
-        return {
-            name: "[key]" if isinstance(item, str) and _SECRET_FIELD.search(str(name)) else without_keys(item)
-            for name, item in value.items()
-        }
+        return {key: without_keys(item, f"{name}.{key}") for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return type(value)(map(without_keys, value))
+        return type(value)(without_keys(item, name) for item in value)
     if not isinstance(value, str):
         return value
-    return _walk(encodable(hidden(value)), "", None)
+    hide_environment()
+    return _walk(encodable(hidden(value)), f"error{name}", None)
 
 
 def clean(record: SpanRecord | ScoreRecord, mask: Mask | None) -> None:
-    """Mask a record's texts in place, remove keys, and cut what is too long to store."""
-    record.error = without_keys(record.error)
-    for name in _SPAN_TEXTS if isinstance(record, SpanRecord) else _SCORE_TEXTS:
+    """Mask a record's texts in place, remove keys, and cut what is too long. Call `hide_environment` first."""
+    if record.error:
+        record.error = without_keys(record.error)
+    names, texts = (_SPAN_TEXTS, _span_texts) if isinstance(record, SpanRecord) else (_SCORE_TEXTS, _score_texts)
+    whole = " ".join(filter(None, texts(record)))
+    if not (mask or _needs_cleaning(whole)) and hidden(encodable(whole), _SHORTEST_KEY) == whole:
+        return
+    for name in names:
         if (text := getattr(record, name)) is None:
             continue
         if len(text) > MOST_OF_A_FIELD:
             note = f"{_TOO_LARGE}{len(text):,} characters]"
             setattr(record, name, None if name in ("messages", "documents", "metadata") else note)
             continue
-        text = _without_known_keys(encodable(text))
-        if mask or len(text) > MOST_CHARACTERS or _may_hold_a_key(text):
+        text = hidden(encodable(text), _SHORTEST_KEY)
+        if mask or _needs_cleaning(text):
             value = from_text(text)
             cleaned = _walk(value, name, mask)
             if cleaned != value:
@@ -89,11 +107,28 @@ def is_hidden(value: Any) -> bool:
     return isinstance(value, str) and (value in (_MASKED, _REDACTED) or value.startswith(_TOO_LARGE))
 
 
-def _without_known_keys(text: str) -> str:
-    """Only the long ones: a placeholder such as "not-needed" or "lm-studio" may be the app's own words."""
-    if hidden(text) == text:
+def _needs_cleaning(text: str) -> bool:
+    return len(text) > MOST_CHARACTERS or _has_a_secret_name(text) or _has_a_keys_form(text)
+
+
+def _without_quoted_keys(text: str, path: str) -> str:
+    """In an error or a repr, any value of a secret name is a secret. In running text, only one that looks like it."""
+    if not (_has_a_secret_name(text) or _has_a_keys_form(text)):
         return text
-    return _LONG_WORD.sub(lambda word: left if len(left := hidden(word[0])) <= len(word[0]) - 15 else word[0], text)
+    text = _SECRET_TEXT.sub(r"\1\2\3[key]", text)
+    strict = path.startswith("error") or _REPR.match(text)
+    kept, done = [], 0
+    for name in _ASSIGNED.finditer(text):
+        if name.start() < done or not _is_secret_name(text[max(0, name.start() - 15) : name.end(1)]):
+            continue
+        value = name[2] and _QUOTED.match(text, name.end())
+        if not (value and (strict or _PASSWORD.fullmatch(value[0]))):
+            value = _WORD.match(text, name.end())
+            if not (value and looks_like_a_key(value[0])):
+                continue
+        kept += [text[done : value.start()], "[key]"]
+        done = value.end()
+    return "".join([*kept, text[done:]])
 
 
 def _walk(value: Any, path: str, mask: Mask | None) -> Any:
@@ -103,13 +138,13 @@ def _walk(value: Any, path: str, mask: Mask | None) -> Any:
         return [_walk(item, path, mask) for item in value]
     if value is None or isinstance(value, bool):
         return value
-    if _SECRET_FIELD.search(path):
+    if _is_secret_name(path):
         return "[key]"
     text = str(value)
     if (nested := from_text(text)) is not text and path.count(".") < 100:  # JSON inside JSON: a tool call's arguments
         cleaned = _walk(nested, path, mask)
         return text if cleaned == nested else to_json(cleaned)
-    masked = _SECRET_TEXT.sub(r"\1\2\3\4[key]", _masked(mask, path, text) if mask else text)
+    masked = _without_quoted_keys(_masked(mask, path, text) if mask else text, path)
     if len(masked) > MOST_CHARACTERS:
         return f"{masked[:MOST_CHARACTERS]}[cut: {len(masked) - MOST_CHARACTERS:,} more characters]"
     return value if masked == text else masked

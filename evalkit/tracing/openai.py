@@ -7,12 +7,12 @@ import inspect
 import logging
 import time
 import weakref
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from operator import attrgetter
 from typing import Any, TypeVar
 
 from evalkit.core.errors import InputError
-from evalkit.core.keys import hide
+from evalkit.core.keys import hide, hide_credentials
 from evalkit.core.messages import Json
 from evalkit.tracing.conversation import as_reply, last_text, plain_message, read_messages
 from evalkit.tracing.spans import Span
@@ -49,6 +49,7 @@ def wrap_openai(client: Client, *, price: tuple[float, float] | None = None) -> 
     if not isinstance(client, openai.OpenAI | openai.AsyncOpenAI):
         raise InputError(f"wrap_openai takes a client, as in wrap_openai(OpenAI()), not {type(client).__name__}.")
     hide(client.api_key or "")
+    hide_credentials({**client.default_headers, **client.default_query, "password": client.base_url.password})
     billing = Usage(None, None, read_price(price), str(client.base_url))
     wrap = _async if isinstance(client, openai.AsyncOpenAI) else _sync
     for path, methods in _METHODS.items():
@@ -104,6 +105,7 @@ class _Call:
         span = self._span = Span(path, "embedding" if path == "embeddings" else "llm")
         span.record.model, self._billing = to_text(given.get("model")), billing
         self._messages: list[Json] = []
+        self._extras = given.get("extra_headers"), given.get("extra_query")
         self._sent_ns = time.time_ns()
         self._seen_ns: int | None = None
         try:
@@ -124,6 +126,8 @@ class _Call:
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if error is not None:
+            for extra in self._extras:  # only now, since each request may bring a token of its own
+                hide_credentials(extra if isinstance(extra, Mapping) else {})
             # `parse` raises on a reply that was cut off, which is paid for all the same.
             self._end(getattr(error, "completion", None), error)
 

@@ -9,6 +9,7 @@ from types import EllipsisType
 from typing import TYPE_CHECKING, Any
 
 from evalkit.core.errors import InputError
+from evalkit.core.keys import hide_credentials
 from evalkit.tracing.masking import Mask
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ def configure(
     elif otlp_endpoint is not ...:
         from evalkit.tracing.export import Exporter
 
+        hide_credentials(otlp_headers or {})
         changes["exporter"] = Exporter(otlp_endpoint, otlp_headers)
     elif otlp_headers:
         raise InputError("Pass otlp_headers together with the otlp_endpoint that they are for.")

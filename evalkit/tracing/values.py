@@ -46,7 +46,10 @@ def is_text(value: Any) -> bool:
 
 def is_stream(kind: type) -> bool:
     """Whether its values are iterators, sync or async. `hasattr` would ask a metaclass, and pydantic's is slow."""
-    return any("__next__" in vars(base) or "__anext__" in vars(base) for base in kind.__mro__[:-1])
+    for names in map(vars, kind.__mro__[:-1]):  # noqa: SIM110 (`any` takes twice as long, on every span)
+        if "__next__" in names or "__anext__" in names:
+            return True
+    return False
 
 
 def to_text(value: Any) -> str | None:

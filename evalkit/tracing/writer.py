@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.core.cells import encodable
+from evalkit.core.keys import hide_environment
 from evalkit.core.score import Score
 from evalkit.store.database import home
 from evalkit.store.traces import FILE, ScoreRecord, SpanRecord, TraceStore
@@ -113,6 +114,7 @@ class Writer:
 
     def _write(self, path: Path, items: list[Item]) -> None:
         try:
+            hide_environment()
             spans, scores = [], []
             for trace, record, usage in items:
                 if record is None:
