@@ -17,7 +17,7 @@ from evalkit.core.errors import InputError, RunStopped, choices
 from evalkit.core.frames import Columns, Row
 from evalkit.core.messages import Json
 from evalkit.core.score import Score
-from evalkit.evaluators.base import Evaluator
+from evalkit.evaluators.base import Evaluator, first_error
 from evalkit.evaluators.function import Evaluators, evaluator_list
 from evalkit.models.base import Model
 from evalkit.runtime.loop import submit
@@ -71,8 +71,8 @@ def guard(
         fallback: What goes out instead of a blocked reply, or a function of the `Verdict` that makes it.
         deadline: The most seconds that judging may add.
         on_error: What becomes of a reply that could not be judged, in time or at all. "block" sends the fallback.
-        threshold: A score below it is bad, or above it where lower is better: one number, or one for each score's
-            name. By default 0.5, for scores from 0 to 1 only.
+        threshold: A score below it is bad, or above it where lower is better: one number, or one for each name of an
+            evaluator or of one of its scores. By default 0.5, for scores from 0 to 1 only.
         model: The judge, for evaluators that name none.
         columns: Maps a variable to another column, or to a function of the row.
 
@@ -90,10 +90,12 @@ def guard(
     judges, run = evaluator_list(evaluators), Run(model, cache=False)
     if not judges:
         raise InputError("A guard needs at least one evaluator.")
-    names = [evaluator.name for evaluator in judges]
+    names = [one.name for one in judges] + [f"{one.name}_{part}" for one in judges for part in one.parts]
+    undeclared = tuple(f"{one.name}_" for one in judges if not one.parts)  # a function's parts show when it answers
     for key in threshold if isinstance(threshold, Mapping) else ():
-        if not any(key == name or str(key).startswith(f"{name}_") for name in names):
-            raise InputError(f"threshold names {key!r}, which is no score of this guard. {choices(key, names)}")
+        threshold_for(key, threshold)
+        if key not in names and not str(key).startswith(undeclared):
+            raise InputError(_no_such_score(key, names))
     check_live(judges, run, columns)
     for evaluator in judges:
         threshold_for(evaluator.name, threshold)
@@ -101,6 +103,10 @@ def guard(
             for score in filter(None, template.scores if template else ()):
                 is_bad(evaluator.name, score, True, threshold)  # raises now, or 1 out of 5 would pass
     return Guard(judges, run, fallback, float(deadline), on_error == "allow", threshold, columns)
+
+
+def _no_such_score(key: str, names: list[str]) -> str:
+    return f"threshold names {key!r}, which is no score of this guard. {choices(key, names)}"
 
 
 @dataclass(frozen=True)
@@ -217,12 +223,19 @@ class _Judging:
         late = Score(error=f"not_run: no verdict within the deadline of {guard._deadline:g} s")
         scores: dict[str, Score] = {}
         bad = False
+        given = {one.name: dict(self._scores.get(one.name) or {one.name: late}) for one in guard.evaluators}
+        names = [*given, *(name for own in given.values() for name in own if name not in given)]
+        unused = [key for key in guard._threshold if key not in names] if isinstance(guard._threshold, Mapping) else []
         for evaluator in guard.evaluators:
-            own = dict(self._scores.get(evaluator.name) or {evaluator.name: late})
+            own = given[evaluator.name]
+            for key in unused if not first_error(own) else ():
+                if key.startswith(f"{evaluator.name}_"):
+                    own[key] = Score(error=f"evaluator_error: {_no_such_score(key, names)}")
             for name, score in own.items():
                 try:
                     if score.score is not None and math.isfinite(score.score):
-                        bad |= is_bad(name, score.score, evaluator.higher_is_better, guard._threshold)
+                        limit = threshold_for(name, guard._threshold, evaluator.name)
+                        bad |= is_bad(name, score.score, evaluator.higher_is_better, limit)
                     elif not score.error:
                         raise InputError("a guard needs a number or a bool, and this evaluator gave only a label")
                 except (InputError, TypeError) as problem:

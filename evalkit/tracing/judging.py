@@ -53,8 +53,9 @@ def check_live(evaluators: Iterable[Evaluator], run: Run, columns: Any, argument
 Threshold = float | Mapping[str, float] | None
 
 
-def threshold_for(name: str, threshold: Threshold) -> float | None:
-    chosen = threshold.get(name) if isinstance(threshold, Mapping) else threshold
+def threshold_for(name: str, threshold: Threshold, evaluator: str = "") -> float | None:
+    """The threshold for a score: its own, or else that of the evaluator of which it is a part."""
+    chosen = threshold.get(name, threshold.get(evaluator)) if isinstance(threshold, Mapping) else threshold
     if chosen is not None and not is_number(chosen):
         raise InputError(f"threshold must be a number, or a number for each score's name, not {threshold!r}.")
     return chosen
