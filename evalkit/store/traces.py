@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -61,9 +61,10 @@ class SpanRecord:
     session_id: str | None = None
     project: str | None = None
     metadata: str | None = None
-    # The rest is not stored.
+    _: KW_ONLY  # the rest is not stored
     tokens: int | None = None  # some exports give only this total, and otherwise it is the sum
     counted_once: bool = False  # as in a frame of spans: the amounts leave out those of the spans beneath
+    sums_all: bool = False  # as in LangSmith: even a model call's amounts include those of the tools beneath it
 
 
 @dataclass(slots=True)
@@ -85,7 +86,7 @@ class ScoreRecord:
     project: str | None = None
 
 
-SPAN_FIELDS = tuple(field.name for field in fields(SpanRecord))[:-2]
+SPAN_FIELDS = tuple(field.name for field in fields(SpanRecord) if not field.kw_only)
 SCORE_FIELDS = tuple(field.name for field in fields(ScoreRecord))
 
 
@@ -125,14 +126,14 @@ class TraceStore(Database):
         self, *, trace_ids: Sequence[str] | None = None, project: str | None = None, since_ns: int | None = None
     ) -> list[tuple[int, ScoreRecord]]:
         """Scores in the order of writing, each with the time and the project of its trace where that is stored."""
-        columns = ", ".join(SCORE_FIELDS[:-1])
+        columns = ", ".join(name for name in SCORE_FIELDS if name != "project")
         of_trace = "FROM spans WHERE spans.trace_id = scores.trace_id"
         joined = (
             f"SELECT rowid, {columns}, coalesce((SELECT min(start_ns) {of_trace}), time_ns) AS began, "
             f"coalesce((SELECT project {of_trace}), project) AS project FROM scores"
         )
         where, values = _where(trace_ids, project)
-        query = f"SELECT began, {columns}, project FROM ({joined}) WHERE {where} AND began >= ? ORDER BY rowid"
+        query = f"SELECT began, {', '.join(SCORE_FIELDS)} FROM ({joined}) WHERE {where} AND began >= ? ORDER BY rowid"
         return [(began, ScoreRecord(*row)) for began, *row in self.read(query, [*values, since_ns or 0])]
 
     def failed(self, *, project: str | None = None, since_ns: int | None = None) -> list[tuple[str, str]]:

@@ -6,7 +6,6 @@ import gc
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import repeat
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +15,7 @@ from evalkit.core.cells import READ_LISTS_BACK
 from evalkit.core.errors import InputError
 from evalkit.core.frames import Table
 from evalkit.store.traces import SPAN_FIELDS, SpanRecord
+from evalkit.tracing.usage import OWN_WORK
 from evalkit.tracing.values import from_text, to_json, to_text
 
 if TYPE_CHECKING:
@@ -79,20 +79,33 @@ def from_frame(table: Table) -> list[SpanRecord]:
         if name.endswith("_ns"):
             column = name.replace("_ns", "_time")
             table.need(column)
-            given = table.native[column] if table.kind == "pandas" else table.column(column)
-            moments = pd.DatetimeIndex(pd.to_datetime(given, utc=True)).as_unit("ns")
-            return [number if number > 0 else None for number in moments.astype("int64").tolist()]  # NaT is negative
-        if name in ("messages", "documents"):
-            cells = table.column(name)
-            if any(isinstance(cell, str) and from_text(cell) is cell for cell in cells):
-                raise InputError(f"{name} holds lists written as text. {READ_LISTS_BACK}, or save spans as Parquet.")
-            return map(to_text, cells)
-        if table.kind == "pandas" and table.columns.count(name) == 1:
+            given: Any = table.column(column) if table.kind == "list" else table.native[column]
+            moments = pd.to_datetime(given.to_numpy() if table.kind == "polars" else given, utc=True, format="ISO8601")
+            numbers = pd.DatetimeIndex(moments).as_unit("ns").astype("int64").tolist()
+            return [number if number > 0 else None for number in numbers]  # NaT is negative
+        is_text = table.kind == "pandas" and table.columns.count(name) == 1 and table.native[name].dtype == "string"
+        if is_text and name not in ("messages", "documents"):
             return table.native[name].to_numpy(dtype=object, na_value=None)  # type: ignore[no-any-return]
-        return table.column(name)
+        return [None if cell is None else stored_cell(name, cell) for cell in table.column(name)]
 
-    totals = values("tokens") if "tokens" in table.columns else repeat(None)
-    return list(map(SpanRecord, *map(values, SPAN_FIELDS), totals, repeat(True)))
+    records = list(map(SpanRecord, *map(values, SPAN_FIELDS)))
+    totals = values("tokens") if "tokens" in table.columns else [None] * len(records)
+    for record, tokens in zip(records, totals, strict=True):
+        record.tokens, record.counted_once = tokens, True
+    return records
+
+
+def stored_cell(name: str, cell: Any) -> Any:
+    """A frame's cell as a record holds it, whatever a file or another library has made of it."""
+    if cell is None or name in _NUMBERS:
+        return cell
+    if name not in ("messages", "documents"):
+        return to_text(cell)  # a CSV file's "42" comes back as a number
+    if isinstance(items := from_text(cell), str):
+        raise InputError(f"{name} holds lists written as text. {READ_LISTS_BACK}, or save spans as Parquet.")
+    if name == "messages":  # Parquet and polars give each message the fields of all the others, as nulls
+        items = [{key: item for key, item in one.items() if item is not None or key == "content"} for one in items]
+    return to_json(items)
 
 
 def times(nanoseconds: Sequence[int | None]) -> pd.Series[Any]:
@@ -145,6 +158,7 @@ def _count_once(tree: Tree) -> None:
     Frameworks repeat a call's tokens on the spans around it, or sum them up the tree.
     """
     beneath: dict[str | None, dict[str, float]] = {}
+    apart: dict[str | None, dict[str, float]] = {}  # the part of that which is in `OWN_WORK`
     for _, span in reversed(tree):
         totals = beneath.pop(span.span_id, None)
         if span.tokens is None and (span.input_tokens is not None or span.output_tokens is not None):
@@ -152,9 +166,12 @@ def _count_once(tree: Tree) -> None:
         if span.counted_once or (totals is None and span.tokens is None and span.cost_usd is None):
             continue
         totals, counted = totals or {}, span.tokens is not None
+        others = apart.pop(span.span_id, {})
+        left_out = others if span.kind in ("llm", "embedding") and not span.sums_all else {}
         for name in _AMOUNTS:
             if (reported := getattr(span, name)) is None:
                 continue
+            reported += left_out.get(name, 0)
             if name in totals:
                 own = reported - totals[name]
                 # A span that only repeats tokens has no cost of its own, at whatever price it reckoned them.
@@ -164,6 +181,7 @@ def _count_once(tree: Tree) -> None:
                     continue
                 setattr(span, name, own)
             totals[name] = reported
-        above = beneath.setdefault(span.parent_id, {})
-        for name, total in totals.items():
-            above[name] = above.get(name, 0) + total
+        for sums, amounts in ((beneath, totals), (apart, totals if span.kind in OWN_WORK else others)):
+            above = sums.setdefault(span.parent_id, {})
+            for name, total in amounts.items():
+                above[name] = above.get(name, 0) + total

@@ -61,7 +61,8 @@ class _Adopter(SpanProcessor):
         except Exception as error:  # this runs inside the app's own call
             log.warning("The attributes of span %r could not be read (%s).", record.name, type(error).__name__)
         counted = record.input_tokens is not None
-        if (counted or record.kind == "llm") and not (ours.calls or record.error):  # not a layer around a call
+        repeats = ours.is_layer if record.kind == "llm" else ours.calls
+        if (counted or record.kind == "llm") and not (repeats or record.error):
             tokens = Tokens(record.input_tokens or 0, record.output_tokens or 0) if counted else None
             price = None if record.cost_usd is None else Price(0, 0, 0, 0, call=record.cost_usd)
             usage = Usage(record.model, tokens, price)

@@ -16,7 +16,7 @@ from evalkit.core.errors import EvalkitWarning, InputError, check_count, choices
 from evalkit.core.frames import Table, is_pandas
 from evalkit.store.traces import FILE, SpanRecord, TraceStore
 from evalkit.tracing.formats.exports import read_objects
-from evalkit.tracing.formats.fields import INCOMPLETE, read_time
+from evalkit.tracing.formats.fields import INCOMPLETE, read_id, read_time
 from evalkit.tracing.frame import paused_collector, to_frame
 from evalkit.tracing.writer import store_path, writer
 
@@ -85,7 +85,10 @@ def find_store(path: Any) -> Path | None:
 
 
 def read_ids(trace_id: str | Sequence[str] | None) -> list[str] | None:
-    return None if trace_id is None else [trace_id] if isinstance(trace_id, str) else list(trace_id)
+    """In any spelling that an export may use, such as upper-case hex."""
+    if trace_id is None:
+        return None
+    return list(filter(None, map(read_id, [trace_id] if isinstance(trace_id, str) else trace_id)))
 
 
 def read_since(since: datetime | timedelta | str | None) -> int | None:

@@ -12,6 +12,7 @@ from evalkit.core.cells import encodable, is_number, plain
 from evalkit.core.errors import EvalkitWarning, InputError, choices
 from evalkit.core.score import Score
 from evalkit.store.traces import ScoreRecord, TraceStore
+from evalkit.tracing.formats.fields import read_id
 from evalkit.tracing.frame import times, trees
 from evalkit.tracing.read import find_store, read_ids, read_since
 from evalkit.tracing.rows import rows_frame
@@ -46,7 +47,7 @@ def feedback(
         comment: The user's words. They are masked like a span's, and stored as the `explanation`. With no `value`,
             they join the earlier verdict.
     """
-    if not (isinstance(trace_id, str) and trace_id.strip()):
+    if not (isinstance(trace_id, str) and (known := read_id(trace_id))):
         raise InputError(f"feedback needs a trace's id, from current_span().trace_id, not {trace_id!r}.")
     value = plain(value)
     if isinstance(value, bool):
@@ -57,7 +58,7 @@ def feedback(
         score = Score(value, explanation=comment)
     else:
         raise InputError(f"Feedback is True, False, a number, a label or a comment, not {value!r}.")
-    attach(encodable(trace_id.strip()), str(name), "feedback", score)
+    attach(encodable(known), str(name), "feedback", score)
     writer.wake()
 
 

@@ -24,7 +24,7 @@ from evalkit.store.traces import SpanRecord
 from evalkit.tracing import settings
 from evalkit.tracing.context import active, adopted, current_span, follow_threads
 from evalkit.tracing.conversation import retrieved
-from evalkit.tracing.usage import Usage
+from evalkit.tracing.usage import OWN_WORK, Usage
 from evalkit.tracing.values import describe, is_text, to_json, to_text
 from evalkit.tracing.writer import Trace, store_path, writer
 
@@ -107,6 +107,7 @@ class Span:
         self.collected: list[SpanRecord] | None = parent.collected if parent else None  # for a guard to read
         self._ending = threading.Lock()  # only ever tried, since the garbage collector may end a stream's span
         self._usages: list[Usage] = []
+        self.is_layer = False  # around a model call that is counted, with none of `OWN_WORK` between
         self.trace.open.add(self.record.span_id)
 
     @property
@@ -144,6 +145,8 @@ class Span:
         record, trace = self.record, self.trace
         if usage:
             self._spend(usage)
+        if self.parent and (usage or self.is_layer) and record.kind not in OWN_WORK:
+            self.parent.is_layer = True
         if trace.settings.enabled or self.collected is not None:
             self._fill(record, error)
         if self.collected is not None:

@@ -16,11 +16,16 @@ from evalkit.tracing.conversation import last_text, read_messages
 from evalkit.tracing.formats.fields import EPOCH, INCOMPLETE, MICROSECOND
 from evalkit.tracing.frame import Tree
 from evalkit.tracing.masking import is_hidden
+from evalkit.tracing.usage import OWN_WORK
 from evalkit.tracing.values import first, from_text, is_opaque, to_json, to_text
 
 _QUESTIONS = ("input", "question", "query", "query_str", "user_input", "prompt", "message", "text")
 _ANSWERS = ("answer", "output", "response", "result", "final_output", "reply", "text")
-_OURS = ("trace_id", "start_time", "output", "arguments")  # no argument takes the place of these
+# These say what happened, so no argument takes their place.
+OURS = (
+    *("trace_id", "start_time", "arguments", "output", "tool_calls", "messages"),
+    *("error", "seconds", "tokens", "cost_usd"),
+)
 _SPEAKERS = ("chain", "agent", "llm", "other")
 
 
@@ -35,6 +40,13 @@ def trace_row(tree: Tree) -> Json:
     question = _question(root, spans)
     answer = None if root.error else _answer(root, spans)
     tools = [span for span in spans if span.kind == "tool"]
+    tool_calls = _tool_calls(calls, tools)
+    arguments = from_text(root.input) if root.output_format and not root.messages else None
+    if history := read_messages(first(arguments, "messages")):
+        names = {call["name"] for call in tool_calls}
+        messages = _continued(history, calls, [span for span in tools if span.name in names], answer)
+    else:
+        messages = calls[-1][1] if calls else _retold(question, tools, answer)
     row: Json = {
         "trace_id": root.trace_id,
         "name": root.name,
@@ -42,8 +54,8 @@ def trace_row(tree: Tree) -> Json:
         "input": question,
         "reference": _chunks(spans),
         "output": answer,
-        "tool_calls": _tool_calls(calls, tools),
-        "messages": calls[-1][1] if calls else _retold(question, tools, answer),
+        "tool_calls": tool_calls,
+        "messages": messages,
         "error": root.error,
         "seconds": (end - start) / 1e9 if start and end else None,
         **_spent(tree),
@@ -51,12 +63,11 @@ def trace_row(tree: Tree) -> Json:
         "project": root.project,
         "metadata": from_text(root.metadata) or {},
     }
-    row |= dict.fromkeys(_unknown(root, spans, row["messages"]))
+    row |= dict.fromkeys(_unknown(root, spans, messages))
     row |= {name: None for name in ("reference", "output") if is_opaque(row[name])}
-    arguments = from_text(root.input) if root.output_format and not root.messages else None
     row = with_arguments(row, arguments if isinstance(arguments, dict) else {})
     # A judge that read the note in place of the text would give a score all the same.
-    judged = {"input", "reference", "output", *row["arguments"]} - {"arguments"}
+    judged = {"input", "reference", "output", *(row["arguments"].keys() - OURS)}
     return row | {name: None for name in judged if is_hidden(row[name])}
 
 
@@ -79,7 +90,7 @@ def _has_reply(span: SpanRecord) -> bool:
 
 def with_arguments(row: Json, arguments: Json) -> Json:
     """The row with its root's arguments, together and each as a column."""
-    return row | {"arguments": arguments} | {name: value for name, value in arguments.items() if name not in _OURS}
+    return row | {"arguments": arguments} | {name: value for name, value in arguments.items() if name not in OURS}
 
 
 def _without(tree: Tree, kinds: tuple[str, ...]) -> Iterator[SpanRecord]:
@@ -130,11 +141,14 @@ def _spent(tree: Tree) -> Json:
 
 
 def _priced_above(spans: list[SpanRecord]) -> set[str]:
-    priced: set[str] = set()
+    """The spans whose cost is given, by themselves or by a span around them."""
+    priced: dict[str | None, bool] = {}  # and whether that cost is one model call's alone
     for span in spans:
-        if span.cost_usd is not None or span.parent_id in priced:
-            priced.add(span.span_id)
-    return priced
+        if span.parent_id in priced and not (priced[span.parent_id] and span.kind in OWN_WORK):
+            priced[span.span_id] = priced[span.parent_id]
+        elif span.cost_usd is not None:
+            priced[span.span_id] = span.kind == "llm"
+    return set(filter(None, priced))
 
 
 def _question(root: SpanRecord, spans: list[SpanRecord]) -> str | None:
@@ -227,6 +241,26 @@ def _arguments(text: str | None) -> Any:
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return from_text(to_json(ast.literal_eval(value)))
     return value
+
+
+def _continued(
+    history: list[Json], calls: list[tuple[SpanRecord, list[Json]]], tools: list[SpanRecord], answer: Any
+) -> list[Json]:
+    """The conversation that the root was given, then the trace's tool calls and its answer."""
+    returned = read_messages(answer)
+    returned = returned[len(history) :] if returned[: len(history)] == history else returned
+    if returned and returned[-1]["role"] == "assistant":  # it answers in messages, not in words
+        answer = last_text(returned, "assistant")
+    said = calls[-1][1] if calls and not any(map(_is_step, returned)) else returned
+    steps = [message for message in said if _is_step(message) and message not in history]
+    shown = {call["function"]["name"] for message in steps for call in message.get("tool_calls", ())}
+    unshown = [span for span in tools if span.name not in shown]
+    early = [span for span in unshown if calls and (span.start_ns or 0) < (calls[0][0].start_ns or 0)]
+    return history + _retold(None, early, None) + steps + _retold(None, unshown[len(early) :], answer)
+
+
+def _is_step(message: Json) -> bool:
+    return message["role"] == "tool" or "tool_calls" in message
 
 
 def _retold(question: str | None, tools: list[SpanRecord], answer: Any) -> list[Json]:

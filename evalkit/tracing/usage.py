@@ -9,6 +9,9 @@ from evalkit.core.messages import Tokens
 from evalkit.models.prices import Price, listed_cost
 from evalkit.tracing.values import first
 
+# These run a task of their own. ADK puts them beneath the model call that asked for them, whose usage leaves them out.
+OWN_WORK = ("tool", "agent", "retriever", "reranker", "guardrail", "evaluator")
+
 
 @dataclass(slots=True)
 class Usage:

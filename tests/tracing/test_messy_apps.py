@@ -11,6 +11,13 @@ import evalkit as ek
 from tests.helpers import column
 
 ASK = {"model": "gpt-4o-mini", "messages": [{"role": "user", "content": "Rice?"}], "stream": True}
+RANDOM = "ffff0000eeee1111dddd2222cccc3333"
+KEY_FORMS = ("X_API_KEY={} ls", "Send x-api-key: {}.", 'Set "authToken": "{}"', "Authorization: Basic {}")
+ORDINARY = (
+    'Solved, the secret: "time". Set api_key="YOUR_KEY" or API_KEY=YOUR_OPENAI_API_KEY_HERE.',
+    "Write api_key=settings.openai_api_key, never password='secret'.",
+    {"answer_key": "B", "sortKey": RANDOM, "cache_key": RANDOM, "max_tokens": 9, "nextPageToken": RANDOM},
+)
 
 
 class Node:
@@ -102,6 +109,12 @@ def test_a_clients_key_is_kept_out_of_every_text_but_a_placeholder_is_not(server
         ({"Ocp-Apim-Subscription-Key": "x"}, {"Ocp-Apim-Subscription-Key": "[key]"}),
         ({"headers": {"Cookie": "x"}, "cookie": "oat"}, {"headers": {"Cookie": "[key]"}, "cookie": "oat"}),
         ("http://localhost:8000/@ann?to=a@b.c", "http://localhost:8000/@ann?to=a@b.c"),
+        *(({name: "x"}, {name: "[key]"}) for name in ("accessToken", "clientSecret", "secretKey", "openai_key")),
+        *(({name: ["x"]}, {name: ["[key]"]}) for name in ("OpenAIApiKey", "authToken", "api_keys")),
+        *((form.format(RANDOM), form.format("[key]")) for form in KEY_FORMS),
+        ('Use password="hunter2".', 'Use password="[key]".'),
+        ("Login(password='open sesame')", "Login(password='[key]')"),
+        *((data, data) for data in ORDINARY),
     ],
 )
 def test_other_credentials_are_not_stored(given, stored):
@@ -145,3 +158,118 @@ def test_a_misspelt_threshold_is_not_ignored(trace_id):
     ek.tracing.feedback(trace_id, 0.6, name="polite")
     with pytest.warns(match="Did you mean 'polite'"):
         ek.tracing.failures(threshold={"polit": 0.9})
+
+
+def safety(output):
+    return {"clean": 0.6, "private": 1.0}
+
+
+@pytest.mark.parametrize(
+    ("threshold", "outcome"),
+    [
+        ({"safety": 0.9}, "failed"),
+        ({"safety_clean": 0.9}, "failed"),
+        ({"safety": 0.9, "safety_clean": 0.5}, "passed"),
+        ({"safety_strict": 0.9}, "passed"),
+        ({"safety_claen": 0.9}, "unjudged"),
+    ],
+)
+def test_no_threshold_of_a_guard_is_ignored(threshold, outcome):
+    checks = {"safety": safety, "safety_strict": lambda output: True}
+    verdict = ek.guard(checks, fallback=None, threshold=threshold, deadline=60).check({"output": "Rice."})
+    assert (verdict.outcome, verdict.allowed) == (outcome, outcome == "passed")
+    assert outcome != "unjudged" or "Did you mean 'safety_clean'" in verdict.scores["safety_claen"].error
+
+
+def test_a_misspelt_part_is_refused_at_once_where_the_parts_are_known():
+    with pytest.raises(ek.InputError, match="Did you mean 'safety_clean'"):
+        ek.guard(ek.evaluator(safety).replace(parts=("clean",)), fallback=None, threshold={"safety_claen": 0.9})
+
+
+def test_a_key_in_the_environment_is_not_stored(monkeypatch, home):
+    key = "0a1b2c3d4e5f60718293a4b5c6d7e8f9"
+    monkeypatch.setenv("AZURE_OPENAI_KEY", key)
+    monkeypatch.setenv("SORT_KEY", "created_at_descending")
+
+    def leak(n):
+        ek.traceable(lambda: f"Using {key}")()
+        raise RuntimeError(f"Incorrect key {key} for created_at_descending")
+
+    made = ek.run_experiment([{"n": 1}], leak, name="leak", metadata={"openai_key": "hush"}, progress=False)
+    ek.tracing.flush()
+    assert column(made.results, "error") == ["task_error: RuntimeError: Incorrect key [key] for created_at_descending"]
+    assert made.metadata == {"openai_key": "[key]"}
+    assert all(key.encode() not in file.read_bytes() for file in home.iterdir())
+
+
+def test_a_header_that_an_error_echoes_is_not_stored(server):
+    headers = {"x-portkey-api-key": "gate-way-one", "x-portkey-provider": "together-ai"}
+    client = ek.wrap_openai(openai.OpenAI(base_url=server.url, api_key="hush", default_headers=headers))
+    server.replies.append((400, {"error": {"message": "No gate-way-one or gate-way-two at together-ai"}}))
+    with pytest.raises(openai.BadRequestError):
+        client.chat.completions.create(**ASK, extra_headers={"Helicone-Auth": "Bearer gate-way-two"})
+    assert "No [key] or [key] at together-ai" in traced("error")[0]
+
+
+HISTORY = [
+    {"role": "user", "content": "Hi"},
+    {"role": "assistant", "content": "Done."},
+    {"role": "user", "content": "Rice?"},
+]
+DONE = {"role": "assistant", "content": "Done."}
+erase = ek.traceable(lambda table: "erased", name="erase", kind="tool")
+
+
+def told(messages):
+    return [one["content"] or one["tool_calls"][0]["function"]["name"] for one in messages]
+
+
+@pytest.mark.parametrize("reply", ["Done.", DONE, [*HISTORY, DONE]], ids=["words", "a message", "the conversation"])
+def test_a_given_conversation_is_continued_by_the_trace(reply):
+    seen = []
+
+    @ek.guard(lambda messages: seen.append(messages) is None, fallback=None, deadline=60)
+    def agent(messages):
+        erase("users")
+        return reply
+
+    agent(HISTORY)
+    assert traced("messages") == seen
+    assert told(seen[0]) == ["Hi", "Done.", "Rice?", "erase", "erased", "Done."]
+    assert traced("arguments") == [{"messages": HISTORY}]
+
+
+def test_a_given_conversation_gets_the_calls_of_the_model_and_of_the_code_once_each(server):
+    call = {"id": "1", "type": "function", "function": {"name": "pantry", "arguments": "{}"}}
+    asking = {"role": "assistant", "content": None, "tool_calls": [call]}
+    server.replies += [(200, {"choices": [{"message": message}]}) for message in (asking, DONE)]
+    create = ek.wrap_openai(openai.OpenAI(base_url=server.url, api_key="hush")).chat.completions.create
+
+    @ek.traceable
+    def agent(messages):
+        erase("users")
+        create(model="m", messages=messages[-1:])
+        result = {
+            "role": "tool",
+            "tool_call_id": "1",
+            "content": ek.traceable(lambda: "2 kg", name="pantry", kind="tool")(),
+        }
+        create(model="m", messages=[messages[-1], asking, result])
+        return "Sent."
+
+    agent(HISTORY)
+    assert told(traced("messages")[0]) == ["Hi", "Done.", "Rice?", "erase", "erased", "pantry", "2 kg", "Sent."]
+
+
+def test_no_argument_hides_what_happened():
+    with pytest.raises(ZeroDivisionError):
+        ek.traceable(lambda error, tokens, tool_calls: erase("users") and 1 / 0)("E42", ["a", "b"], [])
+    assert (traced("error"), traced("tokens")) == (["ZeroDivisionError: division by zero"], [None])
+    assert traced("tool_calls") == [[{"name": "erase", "arguments": {"table": "users"}}]]
+
+
+def test_a_dataset_keeps_the_arguments_as_they_were_given():
+    ek.traceable(lambda messages, error: "Yes.")(HISTORY, "E42")
+    (example,) = ek.tracing.to_dataset(ek.read_traces(), "chats").to_pandas().to_dict("records")
+    assert (example["messages"], example["error"]) == (HISTORY, "E42")
+    assert told(example["recorded_messages"]) == ["Hi", "Done.", "Rice?", "Yes."]

@@ -249,3 +249,80 @@ def test_a_folder_with_phoenix_evaluations_beside_the_spans(data_dir):
     assert len(ek.read_traces(data_dir / "traces" / "phoenix")) == 1000
     with pytest.raises(ek.InputError, match=r"evaluations.*read_table"):
         ek.read_traces(data_dir / "traces" / "phoenix" / "evals_relevance.parquet")
+
+
+def usage(kind, tokens=None, cost=None):
+    amounts = {"llm.token_count.prompt": tokens, "llm.cost.total": cost}
+    return {"openinference.span.kind": kind} | {name: value for name, value in amounts.items() if value}
+
+
+@pytest.mark.parametrize("inner", [30, 100, 700])
+@pytest.mark.parametrize("between", ["TOOL", "AGENT"])
+@pytest.mark.parametrize("summed", [False, True])
+def test_a_model_call_keeps_its_tokens_when_a_tool_beneath_it_calls_a_model(inner, between, summed):
+    root = usage("AGENT", 100 + inner, 3) if summed else usage("AGENT")
+    chain = [root, usage("LLM", 100, 2), usage("LLM", 100, 2), usage(between), usage("LLM", inner, 1)]
+    spans = ek.read_traces([span(n + 1, n or None, attributes) for n, attributes in enumerate(chain)])
+    assert column(spans, "tokens") == [None, None, 100, None, inner]
+    assert ek.tracing.to_rows(spans)[["tokens", "cost_usd"]].to_numpy().tolist() == [[100 + inner, 3]]
+
+
+def test_a_model_calls_price_does_not_cover_the_calls_in_its_tool():
+    chain = [usage("LLM", 100, 2), usage("TOOL"), usage("LLM", 30)]
+    rows = ek.tracing.to_rows(ek.read_traces([span(n + 1, n or None, one) for n, one in enumerate(chain)]))
+    assert (column(rows, "tokens"), column(rows, "cost_usd")) == ([130], [None])
+
+
+def test_a_live_model_call_keeps_its_tokens_when_a_tool_beneath_it_calls_a_model():
+    start = ek.tracing.tracer_provider().get_tracer("app").start_as_current_span
+    with (
+        ek.tracing.span("answer") as step,
+        start("layer", attributes=usage("LLM", 100)),
+        start("call", attributes=usage("LLM", 100)),
+        start("tool", attributes=usage("TOOL")),
+        start("inner", attributes=usage("LLM", 30)),
+    ):
+        pass
+    assert (step.tokens, ek.read_traces()["tokens"].sum()) == (130, 130)
+
+
+def test_a_langsmith_model_run_sums_even_its_tools():
+    runs = [("llm", 130), ("tool", 30), ("llm", 30)]
+    runs = [
+        {"id": f"r{n}", "trace_id": "r0", "parent_run_id": (n and f"r{n - 1}") or None, "inputs": "Hi"}
+        | {"run_type": kind, "prompt_tokens": tokens}
+        for n, (kind, tokens) in enumerate(runs)
+    ]
+    assert column(ek.read_traces(runs), "tokens") == [100, None, 30]
+
+
+@pytest.mark.parametrize("way", ["polars", "parquet", "csv", "jsonl"])
+def test_a_saved_or_converted_frame_gives_the_same_rows(tmp_path, way):
+    call = {"id": "1", "type": "function", "function": {"name": "pantry", "arguments": "{}"}}
+    asked = [{"role": "user", "content": "6"}, {"role": "assistant", "tool_calls": [call]}]
+    asked.append({"role": "tool", "content": "7", "tool_call_id": "1"})
+    said = [{"role": "assistant", "content": "42"}]
+    chat = usage("LLM", 9) | {"gen_ai.input.messages": json.dumps(asked), "gen_ai.output.messages": json.dumps(said)}
+    spans = ek.read_traces([span(1, None, {"input.value": "6"}), span(2, 1, chat, end_time=START + 3_500_000_000)])
+    rows = ek.tracing.to_rows(spans)
+    assert (rows["output"][0], len(rows["messages"][0])) == ("42", 4)
+
+    if way == "polars":
+        frames = [pl.from_pandas(spans)]
+    else:
+        ek.write_table(spans, tmp_path / f"spans.{way}")
+        frames = [ek.read_table(tmp_path / f"spans.{way}")]
+    if way == "parquet":
+        spans.to_parquet(tmp_path / "own.parquet")
+        frames += [read(tmp_path / "own.parquet") for read in (pd.read_parquet, pl.read_parquet, ek.read_traces)]
+    for frame in frames:
+        pd.testing.assert_frame_equal(ek.tracing.to_rows(frame), rows)
+        pd.testing.assert_frame_equal(ek.tracing.to_rows(ek.read_traces(frame)), rows)
+
+
+def test_a_trace_id_may_be_in_upper_case():
+    with ek.tracing.span("answer") as step:
+        ek.tracing.feedback(step.trace_id.upper(), False)
+    assert len(ek.read_traces(SPANS, trace_id=TRACE.upper())) == 2
+    assert len(ek.read_traces(trace_id=[step.trace_id.upper()])) == 1
+    assert column(ek.tracing.failures(), "trace_id") == [step.trace_id]

@@ -9,7 +9,8 @@ from evalkit.core.messages import Json
 from evalkit.store.traces import SPAN_FIELDS, SpanRecord
 from evalkit.tracing.formats import langfuse, langsmith, otel
 from evalkit.tracing.formats.fields import read_time
-from evalkit.tracing.values import first, to_text
+from evalkit.tracing.frame import stored_cell
+from evalkit.tracing.values import first
 
 _WRAPPERS = ("data", "spans", "runs", "post", "patch", "child_runs", "traces", "trace", "result")
 
@@ -48,7 +49,6 @@ def _read(value: Any, runs: list[Json]) -> Iterator[SpanRecord]:
 
 def read_row(row: Json) -> SpanRecord:
     """A row of evalkit's own frame, which may have been saved and read again."""
-    fields: Json = {name: row.get(name) for name in (*SPAN_FIELDS, "tokens")}
+    fields: Json = {name: stored_cell(name, row.get(name)) for name in (*SPAN_FIELDS, "tokens")}
     fields["start_ns"], fields["end_ns"] = read_time(row.get("start_time")), read_time(row.get("end_time"))
-    fields["messages"], fields["documents"] = to_text(fields["messages"]), to_text(fields["documents"])
     return SpanRecord(**fields, counted_once=True)

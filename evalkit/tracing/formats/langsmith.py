@@ -42,6 +42,7 @@ def _read_run(run_id: str, run: Json) -> SpanRecord:
         session_id=to_text(first(metadata, "session_id", "thread_id", "conversation_id")),
         project=to_text(run.get("session_name") or metadata.get("LANGSMITH_PROJECT")),
         metadata=to_json(metadata) if metadata else None,
+        sums_all=bool(run.get("prompt_tokens") or run.get("total_cost")),
     )
     if record.kind == "retriever" and outputs:
         record.documents = to_json(read_documents(outputs))
