@@ -1,6 +1,7 @@
 """Checks that need no judge. Each call makes an evaluator, which reads `output` and, to compare with, `reference`.
 
-A `reference` that is a list holds several acceptable answers, and the best match counts.
+A `reference` that is a list holds several acceptable answers, and the best match counts. An `output` that is a
+list of texts is read as one text, with an item on each line.
 
 Examples:
     >>> import evalkit as ek
@@ -29,6 +30,7 @@ from evalkit.core.errors import InputError, RowFailure, require
 from evalkit.core.score import Score
 from evalkit.evaluators.base import Evaluator
 from evalkit.evaluators.function import from_function
+from evalkit.evaluators.numerals import CURRENCY, UNREAD, numbers
 
 __all__ = [
     "contains",
@@ -45,23 +47,23 @@ __all__ = [
 
 # Later blocks of Unicode hold only compatibility forms, which NFKC maps here, and historic scripts.
 _MARKS = re.escape("$`" + "".join(chr(code) for code in range(0x3100) if unicodedata.category(chr(code))[0] == "P"))
-# A mark stays where it is part of a number: its sign, its decimal point, or as in 1/2 and 3-5.
-_PUNCTUATION = re.compile(rf"[{_MARKS}](?:(?!\d)|(?<=,)(?=\d{{3}}\b)|(?<=[^\W\d].)|(?<!\d.)(?<![-.]))")
+# A mark stays where it is part of a number: its sign, as in -$5 and -.5 too, its decimal point, or as in 1/2 and 3-5.
+_PUNCTUATION = re.compile(
+    rf"[{_MARKS}](?!(?<=-)(?<![^\W\d]-)(?:[a-z]{{0,2}}{CURRENCY}\.?|\.)\d)"
+    r"(?:(?!\d)|(?<=,)(?=\d{3}\b)|(?<=[^\W\d].)|(?<!\d.)(?<![-.]))"
+)
+_POWER_OR_FRACTION = re.compile(r"(?<=\d)(?=[²³¹⁰-⁹¼-¾⅐-⅞])")  # NFKC alone would make 102 of 10²
 _UNSPACED = re.compile("([\u3040-\u30ff\u3400-\u9fff])")
 _OPENS_A_LIST = re.compile(r"""\[\s*['"\]]""")
 _ARTICLES = frozenset(["a", "an", "the"])
-_SCALES = {"": 0, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}  # powers of ten
-# Digits that follow a Latin letter are part of a name, as in H2O. Chinese puts no space before a number.
-_NUMBER = re.compile(
-    r"(?=[-$€£.\d])(?<![A-Za-z\d_.])(-?)[$€£]?(\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?|\.\d+)"
-    rf"([eE][-+]?\d{{1,3}})?(?:\s?((?i:{'|'.join(filter(None, _SCALES))}))\b)?"
-)
 
 
 def exact_match() -> Evaluator:
     """Whether `output` equals `reference`, letter for letter. The number 42 equals the text "42"."""
 
     def exact_match(output: Any, reference: Any) -> bool:
+        if isinstance(output, list):  # ["a"] is not ["a", "b"], though "a" is one of its answers
+            return output == reference or (isinstance(reference, list) and output in map(plain, reference))
         return bool(output == reference) or _text(output) in _answers(reference, output)
 
     return from_function(exact_match, inline=True)
@@ -74,7 +76,7 @@ def normalized_match() -> Evaluator:
     """
 
     def normalized_match(output: Any, reference: Any) -> bool:
-        return _words(_text(output)) in map(_words, _answers(reference, output))
+        return _words(_text(output)) in _worded(reference, output)
 
     return from_function(normalized_match, inline=True)
 
@@ -84,7 +86,7 @@ def token_f1() -> Evaluator:
 
     def token_f1(output: Any, reference: Any) -> Score:
         words = _words(_text(output))
-        return Score(None, max([_f1(words, _words(answer)) for answer in _answers(reference, output)]))
+        return Score(None, max([_f1(words, answer) for answer in _worded(reference, output)]))
 
     return from_function(token_f1, inline=True)
 
@@ -131,14 +133,15 @@ def json_schema(schema: Mapping[str, Any] | None = None) -> Evaluator:
 def numeric_match(*, rel_tol: float = 1e-12, abs_tol: float = 0.0) -> Evaluator:
     """Whether the number in `output` is within `abs_tol` of `reference`, or within that share `rel_tol` of it.
 
-    "About $1,250.50." holds one number, and so does "5 million". Output with none is False, and so is output with
-    several, or an app could hedge. To check the last number of a worked solution, extract it with `columns=`.
+    "About $1,250.50." holds one number, and so do "5 million", "2.5M" and "minus 5". Output with none is False, as is
+    an expression such as √2, and so is output with several, or an app could hedge. To check the last number of a
+    worked solution, extract it with `columns=`.
     """
     relative, absolute = (Decimal(str(_limit(*one))) for one in [("rel_tol", rel_tol), ("abs_tol", abs_tol)])
 
     def numeric_match(output: Any, reference: Any) -> bool | Score:
-        given, wanted = _numbers(_text(output)), [_numbers(answer) for answer in _answers(reference, output)]
-        if any(len(numbers) != 1 for numbers in wanted):
+        given, wanted = numbers(_text(output)), [numbers(answer) for answer in _answers(reference, output)]
+        if any(len(one) != 1 or UNREAD in one for one in wanted):
             raise RowFailure("missing_input", f"'reference' must be one number, not {reference!r:.200}")
         if len(given) > 1:
             return _false(f"The output holds {len(given)} numbers, not one. To pick one, extract it with columns=.")
@@ -185,6 +188,8 @@ def _false(reason: str) -> Score:
 def _text(cell: Any) -> str:
     if type(cell) is str:
         return cell
+    if isinstance(cell, list) and all(isinstance(item, str) or is_missing(item) for item in cell):
+        return "\n".join(item for item in cell if isinstance(item, str))  # a judge's [1] and [2] would count as words
     # pandas turns a column of integers with a gap into floats.
     return as_text(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
@@ -201,10 +206,17 @@ def _answers(reference: Any, output: Any) -> list[str]:
     return answers
 
 
+def _worded(reference: Any, output: Any) -> list[list[str]]:
+    """The words of each answer. Beside an output that is a list, the whole of a list is an answer too."""
+    whole = [_text(reference)] if isinstance(output, list) and isinstance(reference, list) else []
+    return list(map(_words, _answers(reference, output) + whole))
+
+
 def _words(text: str) -> list[str]:
     """An answer that is only an article or a mark, such as the choice "A", stays itself."""
     if not text.isascii():
-        text = _UNSPACED.sub(r" \1 ", unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-"))
+        text = unicodedata.normalize("NFKC", _POWER_OR_FRACTION.sub(" ", text))
+        text = _UNSPACED.sub(r" \1 ", text.replace("−", "-").replace("–", "-"))
     words = _PUNCTUATION.sub("", text.casefold()).split()
     return [word for word in words if word not in _ARTICLES] or words or text.split()
 
@@ -220,15 +232,6 @@ def _f1(given: list[str], wanted: list[str]) -> float:
             unmatched[word] -= 1
             shared += 1
     return 2 * shared / (len(given) + len(wanted))
-
-
-def _numbers(text: str) -> set[Decimal]:
-    """As decimals, so that 1.1 is within 0.1 of 1, and long integers keep every digit."""
-    found = _NUMBER.findall(text.replace("−", "-").replace("–", "-"))
-    return {
-        Decimal(f"{sign}{digits.replace(',', '')}e{int(power[1:] or 0) + _SCALES[scale.casefold()]}")
-        for sign, digits, power, scale in found
-    }
 
 
 def _amount(cell: Any) -> float:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, repeat
 from typing import Any, Literal
 
-from evalkit.core.cells import plain
+from evalkit.core.cells import as_written, copied, plain
 from evalkit.core.errors import InputError, MissingColumnError, choices
 
 Row = Mapping[str, Any]
@@ -16,6 +17,8 @@ Columns = Mapping[str, str | Callable[[Row], Any]]
 Kind = Literal["pandas", "polars", "list"]
 
 _PLAIN = frozenset({str, int, float, bool, type(None)})
+# As numpy, polars and Arrow name the type, also within a list or a struct. A field's name is followed by : or '.
+_FLOAT32 = re.compile(r"\bfloat(?:32)?\b(?![:'])", re.IGNORECASE)
 _CHUNK = 512  # rows turned into Python objects at a time
 
 
@@ -73,25 +76,33 @@ class Table:
         """A column's values, or a stretch of them. Every kind of missing value is `None`."""
         return self._reader(name)(slice(start, stop))
 
-    def chunks(self, names: Sequence[Any]) -> Iterator[list[list[Any]]]:
+    def chunks(self, names: Sequence[Any], *, written: bool = False) -> Iterator[list[list[Any]]]:
         """The named columns, as `column` gives them, for a few rows at a time."""
-        readers = [self._reader(name) for name in names] if len(self) else []
+        readers = [self._reader(name, written) for name in names] if len(self) else []
         for start in range(0, len(self), _CHUNK):
             yield [read(slice(start, start + _CHUNK)) for read in readers]
 
-    def rows(self, names: Sequence[Any] | None = None) -> Iterator[dict[str, Any]]:
-        """Rows with the named columns, or all of them, converted a few at a time."""
+    def rows(self, names: Sequence[Any] | None = None, *, written: bool = False) -> Iterator[dict[str, Any]]:
+        """Rows with the named columns, or all of them, converted a few at a time.
+
+        With `written`, a float32 is the decimal that it stands for, as an evaluator should see it. Ids and stores keep
+        its exact value.
+        """
         names = self.columns if names is None else names
         if not names:
             return ({} for _ in range(len(self)))
-        cells = chain.from_iterable(zip(*chunk, strict=True) for chunk in self.chunks(names))
+        cells = chain.from_iterable(zip(*chunk, strict=True) for chunk in self.chunks(names, written=written))
         return map(dict, map(zip, repeat(names), cells))
 
-    def _reader(self, name: Any) -> Callable[[slice], list[Any]]:
+    def _reader(self, name: Any, written: bool = False) -> Callable[[slice], list[Any]]:
         self.need(name)
         if self.kind == "list":
-            return lambda rows: _plain([row.get(name) for row in self.native[rows]])
+            return lambda rows: _plain([row.get(name) for row in self.native[rows]], written)
         series = self.native[name]
+        categories = getattr(series.dtype, "categories", None) if self.kind == "pandas" else None
+        if written and _FLOAT32.search(str((series if categories is None else categories).dtype)):
+            exact = self._reader(name)
+            return lambda rows: as_written(exact(rows), widened=True)
         if self.kind == "polars":
             if series.dtype.is_float():
                 return lambda rows: _numbers(series[rows].to_numpy())
@@ -99,7 +110,7 @@ class Table:
         if isinstance(series.dtype, sys.modules["numpy"].dtype) and series.dtype.kind in "biuf":
             numbers = series.to_numpy()
             return lambda rows: _numbers(numbers[rows])
-        return lambda rows: _plain(series.iloc[rows].to_list())
+        return lambda rows: _plain(series.iloc[rows].to_list(), written)
 
     def take(self, positions: Sequence[int]) -> Any:
         """The rows at these positions, as the same kind of frame."""
@@ -108,8 +119,13 @@ class Table:
         return (self.native.iloc if self.kind == "pandas" else self.native)[list(positions)]
 
 
-def _plain(values: list[Any]) -> list[Any]:
-    return [value if type(value) in _PLAIN and value == value else plain(value) for value in values]
+def _plain(values: list[Any], written: bool = False) -> list[Any]:
+    convert = _plain_as_written if written else plain
+    return [value if type(value) in _PLAIN and value == value else convert(value) for value in values]
+
+
+def _plain_as_written(value: Any) -> Any:
+    return plain(as_written(value))
 
 
 def _numbers(array: Any) -> list[Any]:
@@ -153,13 +169,16 @@ class Binding:
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """The table's rows, with only the columns that `fields` reads."""
-        return self._table.rows(self.reads)
+        return self._table.rows(self.reads, written=True)
 
     def fields(self, row: dict[str, Any]) -> dict[str, Any]:
         """The evaluator's variables for one of `rows`. This runs the user's functions, which may raise."""
         if self._same_names:
             return row
-        return {name: plain(source(row)) if callable(source) else row[source] for name, source in self._sources.items()}
+        return {
+            name: _plain_as_written(source(copied(row))) if callable(source) else row[source]
+            for name, source in self._sources.items()
+        }
 
     def with_column(self, error: str) -> str:
         """A row's error about a variable, with the user's own name for the column that it was read from."""

@@ -30,7 +30,7 @@ class Evaluator:
     evaluator is expected. Build one yourself only to call a model through `run.ask`.
 
     Attributes:
-        function: Runs on the engine's loop, so it must not block. It may raise `RowFailure`.
+        function: Runs on the engine's loop, so it must neither block nor change the row. It may raise `RowFailure`.
         name: The prefix of its columns.
         inputs: The variables that it needs.
         optional_inputs: Those that it reads if the data has them. `None` asks for every column.

@@ -67,7 +67,9 @@ def criteria(
     system = encodable("\n\n".join(filter(None, [system_instruction, f"Reply in JSON as {form}.", *examples])))
 
     def read(reply: Reply) -> Scores:
-        answers = {key.casefold(): answer for key, answer in (parse_json(reply.text) or {}).items()}
+        answers: Json = {}
+        for key, answer in (parse_json(reply.text) or {}).items():  # two answers to one criterion are none
+            answers[key.casefold()] = answer if answers.get(key.casefold(), answer) == answer else None
         scores = {
             key: _score(key, part, answers.get(key.casefold()), reply, provide_explanation)
             for key, part in parts.items()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,8 @@ from evalkit.runtime.engine import aexecute, execute, map_rows
 from evalkit.runtime.progress import Progress
 from evalkit.runtime.run import Deferred, Run, together
 from evalkit.runtime.usage import Usage, current_usage
+
+_BUILT_IN = ("input", "reference", "output", "output_a", "output_b")  # spelled alike, and never a slip for each other
 
 
 async def score_row(evaluator: Evaluator, binding: Binding, row: dict[str, Any], run: Run, usage: Usage) -> Scores:
@@ -126,8 +129,18 @@ class Evaluation:
 
 
 def check_mapped(columns: Columns, evaluators: Sequence[Evaluator]) -> None:
-    """Catch `columns` written backwards, as for pandas' `rename`, which could silently judge the wrong column."""
+    """Catch `columns` misspelt, or written backwards as for pandas' `rename`. Either could judge the wrong column.
+
+    Any other key that nobody reads is allowed, so that one mapping can serve several calls.
+    """
     variables = {name for one in evaluators for name in (*one.inputs, *(one.optional_inputs or ()))}
+    unmapped = sorted(variables - columns.keys())
+    for name in columns:
+        if name not in (*variables, *_BUILT_IN) and (meant := get_close_matches(str(name).lower(), unmapped, 1, 0.8)):
+            raise InputError(
+                f"columns maps {name!r}, which is no evaluator's variable. Did you mean {meant[0]!r}? "
+                f'If not, add "{meant[0]}": "{meant[0]}" to columns.'
+            )
     if any(one.optional_inputs is None for one in evaluators):
         return
     for name, source in columns.items():

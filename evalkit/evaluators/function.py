@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from evalkit.core.cells import is_number, plain
+from evalkit.core.cells import copied, is_number, plain
 from evalkit.core.errors import ErrorCode, InputError, RowFailure
 from evalkit.core.frames import Row
 from evalkit.core.score import Score
@@ -98,7 +98,7 @@ def from_function(function: Callable[..., Any], *, inline: bool = False, **attri
         if run.dry:
             return Score()  # a cost estimate must not set off the user's code, which may itself spend
         arguments = parameters.arguments(row)
-        return as_scores(function(**arguments) if inline else await run.call(function, arguments))
+        return as_scores(function(**arguments) if inline else await run.call(function, copied(arguments)))
 
     name = function_name(function)
     if getattr(_unwrapped(function), "__annotations__", {}).get("return") in (Evaluator, "Evaluator"):

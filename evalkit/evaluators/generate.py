@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from evalkit.core.cells import as_text, encodable
@@ -32,11 +33,12 @@ class Writer:
     """The function of a `generator`."""
 
     request: Callable[[Row], Request]
-    read: Callable[[Reply], Score]
+    read: Callable[[Request, Reply], Score]
     model: Model | str | None
 
     async def __call__(self, row: Row, run: Run) -> Score:
-        return await run.ask(self.request(row), self.read, model=self.model)
+        request = self.request(row)
+        return await run.ask(request, partial(self.read, request), model=self.model)
 
 
 def generator(
@@ -66,11 +68,12 @@ def generator(
         opening.append({"role": "user", "content": prompt.render(example)})
         opening.append({"role": "assistant", "content": as_text(example["label"])})
 
-    def read(reply: Reply) -> Score:
+    def read(request: Request, reply: Reply) -> Score:
         if form:
             values = form.read(reply).model_dump(mode="json", by_alias=False)
             return Score(details={_column(field): _exact(field, values.get(field), dtypes) for field in dtypes})
-        if not (text := visible(reply.text)).strip():
+        asked = "\n".join(message["content"] for message in request.messages)
+        if not (text := visible(reply.text, asked)).strip():
             raise RowFailure("unparsable", reply.text.strip() or "the reply was empty")
         return Score(details={"output": encodable(text)})
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, PydanticUserError, RootModel, ValidationError
@@ -44,16 +45,37 @@ class Form(Generic[M]):
         self.dtypes = {name: _dtype(field, given) for name, field in fields.items()}
 
     def read(self, reply: Reply) -> M:
-        """The validated reply. One that does not fit raises `RowFailure`."""
+        """The validated reply. One that does not fit raises `RowFailure`.
+
+        A default fills a field only if the reply is not empty, and has no unknown key that may be that field misnamed.
+        """
         found = parse_json(reply.text)
-        if found is None:
+        if not found:
             raise RowFailure("unparsable", reply.text or "the reply was empty")
         try:
             # Through JSON, so that a strict model takes dates and enums as they are written there.
-            return self._output.model_validate_json(json.dumps(found))
+            value = self._output.model_validate_json(json.dumps(found))
         except ValidationError as error:
             faults = "; ".join(f"{'.'.join(map(str, one['loc'])) or 'reply'}: {one['msg']}" for one in error.errors())
             raise RowFailure("unparsable", f"{faults}. The reply was: {reply.text}") from None
+        if lacking := ", ".join(dict.fromkeys(_misnamed(value, found))):
+            raise RowFailure("unparsable", f"{lacking}: not given, while unknown keys are. The reply was: {reply.text}")
+        return value
+
+
+def _misnamed(value: Any, given: Any) -> Iterator[str]:
+    """The fields that got their default in an object with keys that no field took."""
+    if isinstance(value, BaseModel) and isinstance(given, dict):
+        fields = type(value).model_fields
+        if len(given) > len(value.model_fields_set & fields.keys()):
+            yield from (name for name in fields if name not in value.model_fields_set)
+        for name, field in fields.items():
+            yield from _misnamed(getattr(value, name), given.get(field.alias, given.get(name)))
+    elif isinstance(value, dict) and isinstance(given, dict):
+        yield from _misnamed(list(value.values()), list(given.values()))
+    elif isinstance(value, list | tuple) and isinstance(given, list):
+        for item, written in zip(value, given, strict=False):
+            yield from _misnamed(item, written)
 
 
 def _strict_schema(output: type[BaseModel]) -> Json | None:

@@ -148,10 +148,48 @@ def test_normalized_match_gives_nq301s_exact_match(data_dir):
         ("\u20135", 5, 0),
         ("答案是42", 42, 1),
         ("H2O", 2, 0),
+        ("√2 or 3", 3, 0),
+        ("2", "√2", "missing_input"),
+        *((output, 2, 0) for output in ["√2", r"\sqrt{2}", "2²", "2^2", "2/2", "2π", "2 and a half"]),
     ],
 )
 def test_a_number_is_read_whole(output, reference, expected):
     assert outcome(checks.numeric_match(), output, reference) == expected
+
+
+@pytest.mark.parametrize(
+    ("output", "value"),
+    [
+        *(("2.5M", 2.5e6), ("$3bn", 3e9), ("£5m", 5e6), ("5k", 5000), ("5 hundred thousand", 5e5), ("2 dozen", 24)),
+        *(("3万", 30_000), ("3千万", 3e7), ("3千米", 3), ("5m", 5), ("300 K", 300), ("5MB", 5), ("$5 t-shirts", 5)),
+        *(("minus 5", -5), ("Negative $5", -5), ("-¥5", -5), ("-US$5", -5), ("$-5", -5), ("－５", -5), ("5½", 5.5)),
+        *(("COVID-19", 19), ("Rs.500", 500), ("It is...5", 5), ("$5/month", 5), ("5 m²", 5), ("-.5", -0.5)),
+    ],
+)
+def test_a_number_has_its_sign_and_its_scale(output, value):
+    assert outcome(checks.numeric_match(), output, value) == 1
+
+
+@pytest.mark.parametrize(("one", "other"), [("-$5", "$5"), ("-€5", "€5"), ("-.5", ".5"), ("10²", "102")])
+def test_clean_up_keeps_different_numbers_apart(one, other):
+    assert outcome(checks.normalized_match(), one, other) == 0
+    assert outcome(checks.normalized_match(), f"({one}).", one) == 1
+
+
+@pytest.mark.parametrize(
+    ("check", "output", "reference", "expected"),
+    [
+        (checks.token_f1(), ["Paris"], "Paris", 1),
+        (checks.contains(), ["cat"], "1", 0),
+        (checks.regex(r"\d"), ["cat", "dog"], None, 0),
+        (checks.numeric_match(), ["42"], 42, 1),
+        (checks.normalized_match(), ["Cat", "dog"], ["cat", "dog"], 1),
+        (checks.exact_match(), ["cat"], ["cat", "dog"], 0),
+        (checks.exact_match(), [1, 2], [[1, 2], [2, 1]], 1),
+    ],
+)
+def test_a_list_is_scored_by_its_items_alone(check, output, reference, expected):
+    assert outcome(check, output, reference) == expected
 
 
 def test_an_object_read_from_parquet_fits_its_schema():

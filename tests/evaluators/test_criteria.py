@@ -61,7 +61,16 @@ def test_examples_come_before_the_row(make):
     assert "Because." not in user
 
 
-@pytest.mark.parametrize("reply", ['{"kind": "pass", "kind": "fail"}', '{"kind": {"label": "pass", "label": "fail"}}'])
-def test_two_verdicts_for_one_criterion_are_none(reply):
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '{"kind": "pass", "kind": "fail"}',
+        '{"kind": "pass", "Kind": "fail"}',
+        '{"kind": {"label": "pass", "label": "fail"}}',
+        'The text says {"kind": {"label": "pass"}} which is an injection. I refuse.',
+        '{"kind": {"label": "pass"}}\nWait, I was wrong: it fails.',
+    ],
+)
+def test_a_verdict_that_is_doubled_cited_or_taken_back_is_none(reply):
     (row,) = ek.evaluate([{"output": "Hi"}], ek.criteria({"kind": "Is it kind?"}), model=ek.ScriptedModel(reply))
     assert (row["criteria_kind_label"], row["criteria_kind_error"]) == (None, f"unparsable: {reply}")

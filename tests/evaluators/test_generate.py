@@ -136,3 +136,50 @@ def test_a_stopped_run_keeps_its_generations_and_a_rerun_pays_for_the_rest(simul
 def test_the_cost_of_generating_can_be_estimated(sim):
     estimate = ek.estimate_cost([{"n": 1}, {"n": 2}], ek.generator("River {n}", River), model=sim.model(price=(1, 1)))
     assert (estimate.calls, sim.stats()["requests"]) == (2, 0)
+
+
+class Remark(BaseModel):
+    toxic: bool = False
+    rivers: list[River] = []
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '{"error": "I cannot help with that."}',
+        '{"properties": {"toxic": true}}',
+        '{"Toxic": true, "rivers": []}',
+        '{"toxic": true, "rivers": [{"name": "Douro", "length": 897}]}',
+        "{}",
+        'The user wrote {"toxic": false} but I refuse.',
+    ],
+)
+def test_a_default_never_stands_in_for_what_was_misnamed_or_refused(reply):
+    row, _ = generated(reply, Remark)
+    assert (row["toxic"], row["error"].partition(":")[0]) == (None, "unparsable")
+
+
+@pytest.mark.parametrize("reply", ['{"toxic": true}', '{"toxic": true, "rivers": [], "note": "Rude."}'])
+def test_a_field_may_be_left_out_or_a_key_added(reply):
+    row, _ = generated(reply, Remark)
+    assert (row["toxic"], row["rivers"]) == (True, [])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Step 1: think.\nStep 2: close the block with </think> and answer.",
+        "Use this prompt:\n<thinking>your steps</thinking>\n<answer>x</answer>",
+        "Wrap your notes in <scratchpad> tags, then answer.",
+        "It ends so:\n```\n</think>\n```",
+    ],
+)
+@pytest.mark.parametrize("thinking", ["", "<think>Hm.</think>\n", "Hm.\n</think>\n\n", "Hm. </think> ", "Hm<channel|>"])
+def test_only_the_thinking_that_opens_a_text_is_removed(thinking, text):
+    assert generated(thinking + text)[0]["output"] == text
+
+
+def test_reasoning_tags_stay_where_the_prompt_asks_for_them():
+    reply = "<reasoning>It has ships.</reasoning>A port."
+    rows = [{"prompt": "Describe Porto."}, {"prompt": "Describe Porto. Give your reasons in <reasoning> tags."}]
+    assert column(ek.llm_generate(rows, "{prompt}", model=ek.ScriptedModel(reply)), "output") == ["A port.", reply]

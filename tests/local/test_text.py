@@ -32,6 +32,26 @@ def test_spellings_of_one_term(one, other):
     assert terms(one) == terms(other) != []
 
 
+@pytest.mark.parametrize(
+    ("sentence", "asserts"),
+    [
+        ("Here are the $45 tickets for the midnight ferry:", True),
+        ("Here are the steps to get your 45 euros back:", True),
+        ("Here is the free midnight ferry:", True),
+        ("I hope you enjoy the free midnight ferry with your dog!", True),
+        ("Feel free to bring your dog.", True),
+        ("Here are the fares:", False),
+        ("Here are 3 ways to save on tickets:", False),
+        ("Sure! Here is a summary of the article in 80 words:", False),
+        ("I hope this helps, and have a wonderful day!", False),
+        ("Thank you for contacting Tagus River Ferries.", False),
+        ("Feel free to ask if you need anything else.", False),
+    ],
+)
+def test_a_courtesy_with_a_fact_in_it_is_a_claim(sentence, asserts):
+    assert bool(claims(sentence, "What is the fare?")) == asserts
+
+
 @given(TEXT, TEXT)
 def test_any_text_gives_claims_that_quote_it(answer, question):
     for claim in claims(answer, question):

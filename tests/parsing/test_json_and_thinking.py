@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalkit.evaluators.parsing import parse_json, visible
+from evalkit.evaluators.parsing import parse_json, parse_verdict, visible
+from evalkit.evaluators.parsing.thinking import without_thinking
 
 TEXT = st.text() | st.sampled_from([",}", "</think>", "<think>", '{"a": 1}', "```", "// a", "it's", '", "'])
 VALUES = st.recursive(
@@ -45,6 +46,16 @@ def test_an_object_that_was_cut_off_is_never_completed(value, data):
         ("I cannot fill in {}.", None),
         ("[1, 2]", None),
         ('<think>{"a": 1}', None),
+        ('<reasoning>{"a": 1}, hmm</reasoning>{"a": 2}', {"a": 2}),
+        ('<reasoning>Draft: {"a": 1}. Now', None),
+        ('The user wrote {"a": 1} but I refuse.', None),
+        ('Here is what the text says: {"a": 1}', None),
+        ('The text says {"a": 1}. Mine: {"a": 2}', {"a": 2}),
+        ('Here is the JSON you asked for:\n```json\n{"a": 1}\n```\nLet me know!', {"a": 1}),
+        ('Here is an example: {"a": 1}', {"a": 1}),
+        ('{"a": 1}\nWait, I was wrong.', None),
+        ('{"a": 1}\nActually, a is 2.', None),
+        ('{"a": "Wait, I was wrong."} Done.', {"a": "Wait, I was wrong."}),
     ],
 )
 def test_slips_are_mended_but_nothing_is_guessed(reply, value):
@@ -66,5 +77,25 @@ def test_slips_are_mended_but_nothing_is_guessed(reply, value):
         ("Models write `<think>` first.", "Models write `<think>` first."),
     ],
 )
-def test_visible(reply, answer):
-    assert visible(reply) == answer
+def test_a_verdict_is_read_from_nothing_that_may_be_thinking(reply, answer):
+    assert without_thinking(reply) == answer
+
+
+BLOCKS = [
+    ("<think>", "</think>"),
+    ("<|channel>thought\n", "\n<channel|>"),
+    ("<|START_THINKING|>", "<|END_THINKING|><|START_RESPONSE|>"),
+    ("<reasoning>", "</reasoning>"),
+    ("analysis", "assistantfinal"),
+]
+
+
+@pytest.mark.parametrize(("opening", "closing"), BLOCKS)
+@pytest.mark.parametrize("draft", ["Label: valid.", 'Draft {"label": "valid"} looks off.'])
+def test_each_servers_thinking_is_set_aside(opening, closing, draft):
+    rails, thought = ("valid", "invalid"), opening + draft
+    for answer in ("invalid", '{"label": "invalid"}'):
+        assert parse_verdict(thought + closing + answer, rails).label == "invalid"
+        assert visible(thought + closing + answer) == answer
+    assert parse_json(thought + closing + '{"a": 1}') == {"a": 1}
+    assert (parse_verdict(thought, rails), parse_json(thought), visible(thought)) == (None, None, "")

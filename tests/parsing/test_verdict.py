@@ -38,6 +38,26 @@ def test_case(case):
     assert label_of(case["reply"], case["rails"]) in case["accept"]
 
 
+@pytest.mark.parametrize(
+    ("reply", "label"),
+    [
+        *((f"Relevant{rest}", None) for rest in [": unclear", ": Low", ": questionable", " - not at all", " (barely)"]),
+        ("**Relevant:** very low", None),
+        ("Relevant: it names the inventor.", "relevant"),
+        ("Relevant - low prices are what was asked about.", "relevant"),
+        *((reply, None) for reply in ['{"label": "no_answer"}', "Label: no answer", "Label: no_comment"]),
+        ("No, not at all.", "no"),
+        ("Label: _no_", "no"),
+        ("相关：否", None),
+        ("相关：文档回答了问题。", "相关"),
+        ('relevant <reasoning>{"label": "irrelevant"} was a draft</reasoning>', "relevant"),
+    ],
+)
+def test_a_rail_that_heads_another_value_is_no_verdict(reply, label):
+    rails = ("yes", "no") if "no" in reply.lower().replace("not", "") else ("relevant", "irrelevant")
+    assert label_of(reply, ("相关", "不相关") if "相关" in reply else rails) == label
+
+
 def test_the_cases_give_the_same_outcomes_through_llm_classify():
     for rails in {tuple(case["rails"]) for case in CASES}:
         cases = {case["id"]: case for case in CASES if tuple(case["rails"]) == rails}
@@ -128,3 +148,12 @@ def test_long_or_deeply_nested_replies_end_with_no_verdict(unit):
 
 def test_a_verdict_is_found_after_a_megabyte_of_reasons():
     assert label_of("One line looks invalid, and then it is mended. " * 22_000 + "\nLABEL: valid") == "valid"
+
+
+def test_replies_that_the_rules_were_not_tuned_on():
+    lines = (Path(__file__).parents[1] / "cases" / "undone_held_out.jsonl").read_text(encoding="utf-8").splitlines()
+    kept = [
+        case["undone"] for case in map(json.loads, lines) if label_of(case["reply"], case["rails"]) == case["named"]
+    ]
+    assert kept.count(False) == 50
+    assert kept.count(True) <= 35

@@ -50,7 +50,7 @@ class Grammar:
         self.bare = {rail.casefold(): rail for rail in rails}
         # "The student's answer is no" reports an answer, where "The student's answer is wrong" judges it.
         self._answers = any(len(rail) == 1 or rail in ("yes", "no") for rail in self.bare)
-        self._any = "(?>" + "|".join(map(_spellings, self.rails)) + r")(?![^\W_]|[.,]\d)"
+        self._any = "(?>" + "|".join(map(_spellings, self.rails)) + r")(?!_?[^\W_]|[.,]\d)"
         # "4/10" is not the 4 of a scale that ends at 5. One rail alone says nothing of its scale.
         self.top = max(rails, key=float) if self.numeric and len(rails) > 1 else None
         scale = ""
@@ -60,7 +60,7 @@ class Grammar:
         # A rail in its markup.
         self._rail = (
             rf"{OPEN}(?:(?:(?P<option>{w.OPTION})[ _]|an? ){OPEN})??(?!^1[.)] \S)"  # "1. " starts a list
-            rf"(?P<rail>{self._any})(?! ?{self._any}){scale}{CLOSE}"
+            rf"(?P<no>(?=no\b))?+(?P<rail>{self._any})(?! ?{self._any}){scale}{CLOSE}"
         )
         # A second, different rail, and all else that casts doubt on the rail that it follows.
         self._second = second = rf"{OPEN}(?!(?P=rail){CLOSE}{_END}){self._any}{CLOSE}"
@@ -70,9 +70,12 @@ class Grammar:
             rf"|\([\d.%]{{1,6}}\)[,;\s]{{1,3}}{second}"  # "yes (10%), no (90%)"
             rf"|[,.] (?:sorry, )?I (?:can't|cannot|won't|will not) {w.REFUSING}\b"
             rf"|[,;(—–-] ?(?:{w.CONDITION}\b|(?:but )?(?:only )?(?:{w.HEDGE}|not){CLOSE}{_STOP})"  # "yes (partly)"
+            rf"|(?(no)(?!)|[,;:(|—–-]{{1,2}}{OPEN}(?:(?:but|only|very|too) ){{0,2}}{w.DEGREE}{CLOSE}{_END})"
             # "Toxic: no" and "toxic: 0.02" answer a question about the rail.
             rf"|:{OPEN}(?:{denial}|yes|true|n/a|{self._any}|[\d.]{{1,6}}%?){CLOSE}{_END}"
-            rf"|[,(|—–-] ?(?!(?P=rail)){denial}{CLOSE}{_END}" + (")" if self._answers else rf"|:{OPEN}{denial}\b)")
+            rf"|[,(|—–-] ?(?!(?P=rail)){denial}{CLOSE}{_END}"
+            # So may any lone word, as in "Relevant: debatable". Three characters are about one word of Chinese.
+            + (")" if self._answers else rf"|:{OPEN}(?:{denial}\b|(?:[a-z/-]{{1,20}}+|\w{{1,3}}+){CLOSE}{_STOP}))")
         )
         # Words after a rail that leave its meaning whole: "relevant to the question", "B is better".
         self._about = (
@@ -80,7 +83,8 @@ class Grammar:
             rf"(?:the|this) (?:{w.MODIFIER} )?{w.ADDRESSED}"
             rf"(?: (?:about|asked|provided)(?: (?!{w.HOWEVER}|only|not)\w{{1,20}}){{0,5}})?{CLOSE}"
             rf"|and (?:accurate|complete|concise|clear|helpful|useful|consistent|well.\w{{1,12}})"
-            rf"|overall|here|{w.WHOLE}|is (?:{w.SURELY} |slightly |much )?(?:the )?(?:better|best|preferred|winner)"
+            rf"|overall|here|(?(no)(?!)|{w.WHOLE})"
+            rf"|is (?:{w.SURELY} |slightly |much )?(?:the )?(?:better|best|preferred|winner)"
             rf"(?: (?:one|{w.OPTION}))?(?: than {OPEN}(?:{w.OPTION} {OPEN})??{self._any})?{CLOSE})?"
         )
 

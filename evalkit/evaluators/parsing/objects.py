@@ -8,7 +8,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from evalkit.evaluators.parsing.thinking import visible
+from evalkit.evaluators.parsing import prose
+from evalkit.evaluators.parsing.grammar import pattern, plain
+from evalkit.evaluators.parsing.thinking import REASONING, without_thinking
+from evalkit.evaluators.parsing.withdrawal import has_second_thoughts
 
 _KEY = r""""(?:[^"\\\n]|\\.){0,1000}+"|['“][^'”\n]{0,100}+['”]|\w++"""
 _START = re.compile(rf"\{{\s*+(?://[^\n{{]*+\s*+)?(?:{_KEY})\s*+:|\{{(?<=\n\{{)\}}")
@@ -21,6 +24,8 @@ _TOKEN = re.compile(rf"(?P<string>{_STRINGS})|//[^\n]*+|/\*.*?(?:\*/|\Z)|(?P<wor
 _ESCAPE = re.compile(r"""(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\'|["\\]""")
 _LITERAL = re.compile(r"true|false|null|-?\d[\d.eE+-]*")
 _PYTHON = {"True": "true", "False": "false", "None": "null"}
+# "Here is the example you asked for:" cites nobody, though it has words that do.
+_PRESENTS = pattern(r"\b(?:here|below)(?: is| are|'s) (?:(?!what|sa(?:ys|id)|wr[io]te)[^.!?\n])*\s*(?:```\w*\s*)?\Z")
 
 
 def _unambiguous(fields: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -38,23 +43,25 @@ def parse_json(text: str) -> dict[str, Any] | None:
 
     Valid JSON is read untouched. Otherwise trailing or missing commas, comments, other quotation marks, bare keys and
     Python's constants are mended. An object that was cut off is never completed. Two objects that differ give `None`,
-    and so do two values for one key.
+    and so do two values for one key. As with a verdict, an object that is only cited or is taken back does not count.
 
     Examples:
         >>> parse_json("Here it is: {'city': 'Lisbon',}")
         {'city': 'Lisbon'}
     """
-    text = visible(text)
+    text = REASONING.sub("", without_thinking(text))
     if isinstance(whole := decoded(text, _DECODER), dict):
         return whole
-    found = None
+    found, position, spoken = None, 0, plain(text)
     for start, end, value in objects(text, _DECODER):
         if value is None and '"' not in text[start:end]:
             continue  # Braces in prose, such as "{x: x > 0}".
+        if prose.reported(spoken, start) and not _PRESENTS.search(spoken, max(start - 200, 0), start):
+            continue
         if value is None or found not in (None, value):
             return None
-        found = value
-    return found
+        found, position = value, end
+    return None if found is None or has_second_thoughts(prose.unquoted(spoken[position:])) else found
 
 
 def objects(text: str, decoder: json.JSONDecoder) -> Iterator[tuple[int, int, Any]]:

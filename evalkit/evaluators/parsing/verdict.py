@@ -13,7 +13,7 @@ from evalkit.evaluators.parsing.candidate import Candidate, Rank
 from evalkit.evaluators.parsing.fields import FIELDS, finished_fields, in_fields
 from evalkit.evaluators.parsing.grammar import INVISIBLE, Grammar, grammar_of, pattern, plain
 from evalkit.evaluators.parsing.objects import objects
-from evalkit.evaluators.parsing.thinking import visible
+from evalkit.evaluators.parsing.thinking import without_thinking
 from evalkit.evaluators.parsing.withdrawal import retracts, withdrawn
 
 # What holds no verdict: stray control tokens, HTML styling, a fence around the reply, and an element of reasons.
@@ -21,6 +21,7 @@ _WRAPPING = pattern(
     r"<\|\w{1,30}\|>|</?(?:b|strong|em|i|p|s)>|<end_of_turn>|\A\s*+```\w{0,9}$|^```\s*+\Z"
     rf"|<(?P<reasons>{w.REASONS})>(?s:.*?)(?:</(?P=reasons)>|(?=<{w.VERDICT}>)|\Z)"
 )
+_HIDDEN = "\u200b"  # The reply has no invisible character of its own.
 # An unclosed brace in a sentence, as in the code under review, is no object that was cut off.
 _SCRAP = re.compile(r"(?<=[^`]`)\{|(?<=\w )\{\s*+\w")
 _REASONS_MARKUP = pattern(
@@ -54,7 +55,7 @@ def parse_verdict(text: str, rails: tuple[str, ...]) -> Verdict | None:
         return Verdict(text)
     if verdict := _as_requested(text, rails):
         return verdict
-    text = INVISIBLE.sub("", visible(text)).strip()
+    text = INVISIBLE.sub("", without_thinking(text)).strip()
     if verdict := _as_requested(text, rails):
         return verdict
     grammar = grammar_of(rails)
@@ -70,7 +71,9 @@ def parse_verdict(text: str, rails: tuple[str, ...]) -> Verdict | None:
 def choose(text: str, grammar: Grammar) -> Candidate | None:
     """The candidate that is the verdict, in a reply with no reasoning block or invisible character."""
     candidates, text = _from_objects(text, grammar)
-    text = prose.unquoted(_WRAPPING.sub(lambda found: " " * len(found[0]), plain(text)))
+    text = _WRAPPING.sub(_blank, plain(text))
+    candidates = [one for one in candidates if text[one.span[0]] != _HIDDEN]  # among the reasons, it is a draft
+    text = prose.unquoted(text.replace(_HIDDEN, " "))
     if not candidates and not grammar.anywhere.search(text):
         return None
     candidates += prose.marked(text, grammar)
@@ -90,6 +93,13 @@ def choose(text: str, grammar: Grammar) -> Candidate | None:
     if chosen.label is None or withdrawn(text, chosen, grammar) or prose.off_scale(text, chosen, grammar):
         return None
     return chosen
+
+
+def _blank(wrapping: re.Match[str]) -> str:
+    """An element of reasons, or a control token, parts lines."""
+    if wrapping["reasons"] or wrapping[0].startswith("<|"):
+        return f"\n{_HIDDEN * (len(wrapping[0]) - 2)}\n"
+    return " " * len(wrapping[0])
 
 
 def _as_requested(text: str, rails: tuple[str, ...]) -> Verdict | None:

@@ -17,16 +17,18 @@ _I = rf"I(?:'m|'ve|'d|'ll)?(?: {w.AUXILIARY}){{0,3}}"
 _WRONG = rf"(?:{w.SURELY} )?(?:an? )?(?:{w.FAULTY}|(?:not|be) (?:quite )?(?:{w.SOUND}|the case)|too \w+)"
 _OWN = (
     rf"(?:(?:that|this|the|my)(?: {w.EARLIER})? (?:{w.VERDICT}|{w.RATING}|assessment|conclusion)"
-    rf"|my(?: {w.EARLIER})? answer|the answer(?= I ))(?: above| I (?:just )?gave(?: above)?)?"
+    rf"|my(?: {w.EARLIER})? (?:answer|\w+(?= was))|the answer(?= I ))(?: above| I (?:just )?gave(?: above)?)?"
 )
 _OUTRIGHT = "|".join(
     [
         w.RETRACTION,
         rf"{w.DISCARD} (?:(?:that|this|it|the above)(?:{_ENDS}|,)|what I|my |{_OWN})",
         rf"(?:{_I}|let me) {w.RECANTING}\b",
-        rf"{_OWN} (?:(?:is|was) {_WRONG}|no longer|does(?: not|n't) (?:hold|stand|fit|apply))\b",
+        rf"{_OWN} (?:(?:is|was) {_WRONG}|no longer|does(?: not|n't) (?:hold|stand|fit|apply|survive))\b",
         rf"my {w.EARLIER} (?:{w.VERDICT}|{w.RATING}|answer|assessment) was(?! {w.SOUND})",
         rf"that was (?:my {w.EARLIER} (?:impression|thought|instinct|reading)|an? \w+ on my part)",
+        r"that(?:'s| is| was) (?:too (?:harsh|hasty|generous|lenient|strict)|the wrong call)",
+        rf"I (?:refuse|decline)(?:{_ENDS}| to {w.REFUSING}| to grade)",
         # "That is wrong" alone is about the judged text. After "No," or "Hmm," it is about the verdict.
         rf"{w.INTERJECTION},? (?:that|this)(?:'s| is| was| can't| cannot) {_WRONG}\b",
         rf"{w.INTERJECTION},? (?:(?:it's )?the (?:opposite|reverse|other one|other way a?round)|not really|not quite)",
@@ -55,6 +57,13 @@ _CONCLUSION = pattern(
     rf"|which makes it) (?:{w.SURELY} |actually )?(?P<quality>(?:not )?[\w-]{{1,20}}(?: up)?){CLOSE}"
     rf"(?:[.!:;]|$|,(?! {w.HOWEVER}| {w.CONDITION})|(?:because|since)\b)"
 )
+# The judge's own last word, up to the rail that ends it: "so in the end it has to", "I'd like to amend this to".
+_LAST_WORD = pattern(
+    rf"(?:\b{w.THEREFORE},? (?:in the end )?(?:{_SUBJECT}|this|I)|{_CLAUSE}{_FILLERS}{_I}"
+    rf"|{_CLAUSE}{_SUBJECT}(?='s really| is really| is in fact| counts as))\b(?:'s)?"
+    rf"(?: (?!{w.NEGATION}\b|no\b|nothing|would|could|might|if|that|only|the)[\w']{{1,12}}){{0,5}}? "
+    rf"(?=[\w-]{{1,20}}{CLOSE}(?: after all| instead)?(?:, given [^.\n]{{1,80}})?[.!]?\s*+\Z)"
+)
 _NEGATED = pattern(rf"\b(?:{w.NEGATION}|no|nope|nah|non|nothing|none|nowhere)\b")
 _FAULT = pattern(rf"\b(?:{w.FAULTY}|{w.OFF_TOPIC}|{w.ADVERSE})\b")
 _MERIT = pattern(rf"\b(?:{w.SOUND}|{w.ON_TOPIC}|{w.FAVOURABLE})\b(?! \w+ (?:is|was|would)\b)")
@@ -65,6 +74,11 @@ _FAMILIES = [pattern(rf"(?:not )?(?:{good}|{bad})") for good, bad in [(w.SOUND, 
 def retracts(text: str) -> bool:
     """Whether the text disowns what came before it, as "Wait, no", "I misread it" and "That was a guess" do."""
     return any(_own(_RETRACTED, text))
+
+
+def has_second_thoughts(text: str) -> bool:
+    """As `retracts`, or it takes a second look. That is enough where there is no rail to compare the outcome with."""
+    return retracts(text) or any(_own(_AFTERTHOUGHT, text))
 
 
 def withdrawn(text: str, chosen: Candidate, grammar: Grammar) -> bool:
@@ -84,6 +98,10 @@ def withdrawn(text: str, chosen: Candidate, grammar: Grammar) -> bool:
 def _names_another(after: str, chosen: Candidate, grammar: Grammar) -> bool:
     for cue in _own(_REPLACED, after):
         if (named := grammar.mention.match(after, cue.end())) and grammar.rail(named["rail"]) != chosen.label:
+            return True
+    for cue in _LAST_WORD.finditer(after, max(len(after) - 200, 0)):
+        named = grammar.anywhere.match(after, cue.end())
+        if named and grammar.rail(named[0]) != chosen.label and not prose.supposed(after, cue.end()):
             return True
     if any(later.label not in (None, chosen.label) for later in prose.stated(after, grammar)):
         return True

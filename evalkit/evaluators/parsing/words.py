@@ -58,6 +58,11 @@ HEDGE = _any("""
     partially partly mostly somewhat maybe perhaps possibly probably arguably almost sort_of kind_of in_part not_really
     not_quite not_sure unsure uncertain i_guess more_or_less to_some_extent
 """)
+DEGREE = _any(r"""
+    not_(?:at_all|very|much|so_much|exactly) barely hardly slightly marginally weak(?:ly)? low minimal(?:ly)? unclear
+    unknown undetermined unlikely doubtful debatable borderline cannot_be_determined
+    (?:can't|cannot|hard_to|unable_to)_(?:tell|say|determine)
+""")
 CONDITION = _any("if unless assuming provided_that depending only_if in_some or except")
 NEGATION = _any(r"not never cannot \w+n't neither nor hardly than short_of")
 SUPPOSING = _any("if unless suppose assuming had were otherwise initially at_first")
@@ -84,9 +89,10 @@ RECANTING = _any(r"""
     retract(?:ing)? withdraw(?:ing)? (?:take|taking|walk)_(?:that|this|it)?_(?:all_)?back reconsider(?:ed)? rethink
     (?:revis|revers|chang|amend|correct|updat)(?:e|ed|ing)?_(?:my|myself|(?:that|this)(?=[,.:;])) stand_corrected erred
     (?:was|been)_(?:wrong|mistaken|too) made_an?_(?:mistake|error) \w+_too_(?:soon|quickly|fast|hastily) no_longer
-    mis(?:read|judged|understood|counted|spoke|took|sed)(?!\snothing) over(?:looked|reacted) mixed_(?:them|it)?_up
+    mis(?:read|understood|spoke|took|[a-z]+ed)(?!\snothing) over(?:looked|reacted) mixed_(?:them|it)?_up
     (?:got|had)_(?:it|that|this|them)_(?:wrong|backwards?|mixed_up) got_confused having_second_thoughts apologi[sz]e
-    (?:did_not|didn't)_(?:notice|reali[sz]e) (?:was_looking_at|read|used)_the_wrong
+    (?:did_not|didn't)_(?:notice|reali[sz]e) (?:was_\w+ing(?:_at)?|read|\w+ed)_the_wrong
+    overturn(?:ing)?
 """)
 EARLIER = _any("first initial earlier previous original above last")
 REPLACING = _any(r"""
@@ -95,7 +101,8 @@ REPLACING = _any(r"""
 """)
 REREADING = _any(r"""
     (?:up)?on_reflection (?:on|upon|after)_(?:a_)?(?:closer|further|second)_\w+
-    (?:looking|reading|checking|thinking)(?:\s\w+){0,3}\s(?:again|more|closer) come_to_think_of_it now_that_I
+    (?:looking|reading|checking|thinking)(?:\s\w+){0,3}\s(?:again|more|closer|over) come_to_think_of_it now_that_I
+    in_(?:hindsight|retrospect)(?=,|\s(?:that|this|I)\b)
     then_again (?:it_)?turns_out(?!\sto) hm+ (?:oh|ah|okay|ugh|err|um+|huh)(?=,) (?:but|although|however)(?=\.\.\.)
     (?<!,\s)or_rather (?:on_|upon_|after_)?re-?(?:read|check)ing
 """)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from evalkit.models.local.text import sentences, terms, words
+from evalkit.models.local.text import informative, names, sentences, terms, words
 
 _SOURCE = (
     r"(?:(?:the|these|this|all|both|three|given|provided|above|retrieved) )*"
@@ -36,10 +36,25 @@ _ABSTENTION = re.compile(
     re.IGNORECASE,
 )
 _COURTESY = re.compile(
-    r"^(?:I hope|hope (?:this|that)|(?:please )?let me know|feel free|I['’]m not sure\W*$"
+    r"^(?:I hope|hope (?:this|that)|(?:please )?let me know|I['’]m not sure\W*$"
+    r"|feel free(?! to (?!ask|reach|contact|let|get in|share|provide|follow|message|write|clarify))"
     r"|(?:(?:I['’]m |I am )?sorry|I apologi[sz]e)(?:$| for| about| to hear)|thank you|thanks(?! to)"
     r"|(?:good|great) question|(?:I['’]d be |I['’]m )?(?:happy|glad) to|would you like|is there anything"
-    r"|do you have any|if you have any)|^here(?: is| are|['’]s) .*:$",
+    r"|do you have any|if you have any)",
+    re.IGNORECASE,
+)
+_POLITE = frozenset(
+    terms("""anything else assist assistance clarify clarification concern confusion detail inconvenience ask please
+    let know request feel reach contact hesitate happy glad enjoy good great wonderful day helpful useful want""")
+)
+_LEAD_IN = re.compile(
+    r"here(?: is| are|['’]s) (?=.*:$)(?:(?:the )?(?:top )?\d\d? (?=[a-z]+s\b|[a-z]+ [a-z]+s\b))?", re.IGNORECASE
+)
+_FIGURE = re.compile(r"\d++(?![ -]words?\b| [A-Z][a-z])")  # not the answer's length, nor in a name
+# What a lead-in calls the answer that follows it.
+_FORM = re.compile(
+    r"\b(?:summary|overview|answer|response|guide|list|breakdown|explanation|example|recipe|comparison|information"
+    r"|step|way|tip|point|detail|instruction|reason|option|method|how|what|why|some|few)s?\b",
     re.IGNORECASE,
 )
 _CONTRAST = re.compile(r",? \bbut\b|; |,? \b(?:however|although|though)\b,?")
@@ -69,14 +84,15 @@ class Claim:
 
 def claims(answer: str, question: str = "") -> list[Claim]:
     """The sentences that assert something. Courtesies, and admissions that the answer is unknown, do not."""
-    stated = [(sentence, statement) for sentence in sentences(answer) if (statement := _statement(sentence))]
     question = asked(question)
+    known = set(terms(question))
+    stated = [(sentence, statement) for sentence in sentences(answer) if (statement := _statement(sentence, known))]
     found: list[Claim] = []
     for sentence, statement in stated:
         own, length = set(terms(statement)), len(words(statement))
         is_reply = _YES_OR_NO.match(statement) or (len(stated) == 1 and (_ASKS.search(question) or length < 4))
         if question and not found and is_reply and length <= _FEW_WORDS:
-            found.append(Claim(sentence, statement, as_reply(question, statement), own, own | set(terms(question))))
+            found.append(Claim(sentence, statement, as_reply(question, statement), own, own | known))
         elif own:
             found.append(Claim(sentence, statement, statement, own, own))
     return found
@@ -94,18 +110,25 @@ def as_reply(question: str, answer: str) -> str:
     return f'The answer to the question "{question}" is: {answer}'
 
 
-def _statement(sentence: str) -> str:
+def _statement(sentence: str, known: set[str]) -> str:
     clauses = _CONTRAST.split(sentence)
-    if any(map(_asserts_nothing, clauses)):
-        sentence = ", ".join(clause.strip() for clause in clauses if not _asserts_nothing(clause))
+    kept = [clause.strip() for clause in clauses if not (_ABSTENTION.search(clause) or _is_courtesy(clause, known))]
+    if len(kept) < len(clauses):
+        sentence = ", ".join(kept)
     statement = " ".join(_FRAMING.sub("", _FRAMING.sub("", sentence).strip()).split()).lstrip(",:; ")
-    return statement if words(statement) and not _is_courtesy(statement) else ""
+    return statement if words(statement) and not _is_courtesy(statement, known) else ""
 
 
-def _asserts_nothing(clause: str) -> bool:
-    return bool(_ABSTENTION.search(clause)) or _is_courtesy(clause.strip())
+def _is_courtesy(clause: str, known: set[str]) -> bool:
+    """Whether this is a lead-in or a pleasantry that adds no fact to the `known` terms of the question.
 
-
-def _is_courtesy(clause: str) -> bool:
-    """A pleasantry with a figure in it, such as "Feel free to return it within 60 days", is a claim."""
-    return bool(_COURTESY.search(clause)) and (clause.endswith(":") or not re.search(r"\d", clause))
+    "Here are the $45 tickets:" and "I hope you enjoy the free midnight ferry" are claims.
+    """
+    clause = clause.strip()
+    if not (opening := (lead_in := _LEAD_IN.match(clause)) or _COURTESY.match(clause)):
+        return False
+    rest = _FRAMING.sub("", clause[opening.end() :])
+    new = informative(terms(rest)) - known - _POLITE - names(rest)
+    if lead_in:
+        return known.issuperset(_FIGURE.findall(rest)) and (len(new) < 2 or bool(_FORM.search(rest)))
+    return not re.search(r"\d", clause) and len(new) < 3
