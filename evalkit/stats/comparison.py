@@ -12,9 +12,7 @@ from evalkit.core.errors import InputError
 from evalkit.stats.estimate import Difference
 from evalkit.stats.inputs import Array, aligned, cluster_codes, numbers, warn
 from evalkit.stats.intervals import Sample, is_binary, quantile, wilson
-
-_MOST_EXACT = 300  # differing clusters, past which the normal curve matches the exact distribution
-_STEPS = 240  # levels to which differences are rounded up; halves, thirds, quarters and fifths stay exact
+from evalkit.stats.sign_flip import sign_flip
 
 
 def paired_difference(a: Any, b: Any, *, clusters: Any = None, confidence: float = 0.95) -> Difference:
@@ -45,7 +43,7 @@ def paired_difference(a: Any, b: Any, *, clusters: Any = None, confidence: float
     noise = 1e-12 * np.abs(scores).max()  # 0.1 + 0.2 is no better than 0.3
     gaps[np.abs(gaps) <= noise] = 0
     totals = sample.totals(gaps)
-    value, p_value = float(gaps.mean()), _sign_flip(totals[np.abs(totals) > noise])
+    value, p_value = float(gaps.mean()), sign_flip(totals[np.abs(totals) > noise])
     if is_binary(scores):
         low, high = _binary_interval(gaps, sample)
     else:
@@ -60,24 +58,6 @@ def paired_difference(a: Any, b: Any, *, clusters: Any = None, confidence: float
         bound = value * (1 + quantile(confidence) / NormalDist().inv_cdf(max(p_value, 1e-300) / 2))
         low, high = (bound, high) if value > 0 else (low, bound)
     return Difference(value, low, high, len(gaps), missing, p_value)
-
-
-def _sign_flip(totals: Array) -> float:
-    """The chance of a sum this far from zero if each total were as likely to have had the other sign."""
-    sizes = np.abs(totals)
-    if not len(sizes):
-        return 1.0
-    if len(sizes) > _MOST_EXACT:
-        return math.erfc(max(abs(totals.sum()) - sizes.min(), 0) / math.sqrt(2 * (sizes**2).sum()))
-    # Rounding looks at no sign, so the test on the rounded sizes is still exact.
-    steps = np.ceil(sizes / sizes.max() * _STEPS - 1e-6).clip(1).astype(int)
-    steps //= np.gcd.reduce(steps)
-    chances = np.zeros(min(steps[totals > 0].sum(), steps[totals < 0].sum()) + 1)
-    chances[0] = 1
-    for step in steps:
-        chances[step:] += chances[:-step]
-        chances /= 2
-    return min(1.0, 2 * float(chances.sum()))
 
 
 def _binary_interval(gaps: Array, sample: Sample) -> tuple[float, float]:

@@ -83,6 +83,29 @@ def test_binary_differences_get_mcnemars_exact_test(won, lost, same):
     assert (result.p_value < 0.05) == (not result.low <= 0 <= result.high)
 
 
+@pytest.mark.parametrize("size", [1, 5, 12, 18])
+@pytest.mark.parametrize("draw", [lambda rng, n: rng.lognormal(0, 2, n), lambda rng, n: 1 / rng.integers(1, 8, n)])
+def test_the_p_value_of_few_differences_is_that_of_listing_every_sign(size, draw):
+    rng, signs = np.random.default_rng(size), 1 - 2 * (np.arange(2**size)[:, None] >> np.arange(size) & 1)
+    for _ in range(5):
+        gaps = draw(rng, size) * rng.choice([-1, 1], size, p=[0.3, 0.7])
+        expected = (np.abs(signs @ gaps) >= abs(gaps.sum()) - 1e-9).mean()
+        assert ek.stats.paired_difference(gaps, np.zeros(size)).p_value == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("each", "error"), [(10, 1e-9), (100, 1e-9), (200, 0.002)])
+def test_the_p_value_of_many_differences_allows_for_one_huge_one(each, error):
+    won, lost = (
+        [1e6] + [2 / 7] * (each * 3 // 5) + [3 / 7] * each,
+        [2 / 7] * (each * 2 // 5) + [3 / 7] * (each * 4 // 5),
+    )
+    gaps = np.r_[won, np.negative(lost)]
+    twos = np.arange(each + 1)  # the huge one must keep its sign, and the rest are two binomials
+    threes = (2 * (each * 2 // 5) + 3 * (each * 4 // 5) - 2 * twos) // 3
+    expected = stats.binom.pmf(twos, each, 0.5) @ stats.binom.cdf(threes, each + each * 4 // 5, 0.5)
+    assert ek.stats.paired_difference(gaps, 0 * gaps).p_value == pytest.approx(expected, abs=error)
+
+
 def test_graded_differences_match_a_permutation_test():
     a, b = np.random.default_rng(1).integers(1, 6, (2, 10))
     expected = stats.permutation_test((a - b,), np.mean, permutation_type="samples").pvalue
