@@ -114,9 +114,9 @@ def pair_systems(data: Any, systems: Sequence[str]) -> Any:
     frame = frame if "query_id" in table.columns else frame.with_row_index("query_id")
     if table.kind == "polars" and len({frame.schema[system] for system in systems}) > 1:
         frame = frame.with_columns(nw.col(*systems).cast(nw.String))  # polars stacks only columns of one type
-    kept = frame.drop(*systems)
+    kept, outputs = frame.drop(*systems), {system: frame.get_column(system) for system in systems}
     stacked = [
-        kept.with_columns(system_a=nw.lit(a), system_b=nw.lit(b), output_a=frame[a], output_b=frame[b])
+        kept.with_columns(system_a=nw.lit(a), system_b=nw.lit(b), output_a=outputs[a], output_b=outputs[b])
         for a, b in pairs
     ]
     return nw.maybe_reset_index(nw.concat(stacked)).to_native()

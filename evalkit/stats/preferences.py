@@ -75,7 +75,8 @@ def win_rates(
         a: The column that names one system.
         b: The column that names the other.
         winner: The column of outcomes: the winner's name, "A", "B" or "tie", or a's score from 0 to 1. A null is a
-            failed comparison.
+            failed comparison. Where systems are themselves called "A" and "B", or 0 and 1, and the two readings
+            differ, only a column of `pairwise`, beside its others, is accepted.
         clusters: A column whose equal values mark comparisons on the same question.
     """
     names, first, second, scores, sample = _read(frame, a, b, winner, clusters)
@@ -155,28 +156,41 @@ def _read(
         raise InputError(f"Each row must name two different systems in {a!r} and {b!r}. Drop the rows that do not.")
     if len(names) > MOST_SYSTEMS:
         raise InputError(f"{a!r} and {b!r} name {len(names):,} systems; the limit is {MOST_SYSTEMS:,}. Pass names.")
-    outcomes = table.column(winner)
-    # One reading for the whole column, since a system may itself be called "A" or 1.
-    by_name = all(w in (None, one, other) or _is_tie(w) for w, one, other in zip(outcomes, ones, others, strict=True))
-    scores = [
-        float(outcome == one) if by_name and outcome in (one, other) else _score(outcome, winner)
-        for outcome, one, other in zip(outcomes, ones, others, strict=True)
-    ]
+    scores = _scores(table, winner, ones, others)
     sample = Sample(np.ones(len(table)), None if clusters is None else cluster_codes(table.column(clusters)))
     return names, first, second, np.array(scores), sample
 
 
-def _is_tie(outcome: Any) -> bool:
-    return str(outcome).strip().casefold() == "tie"
+def _scores(table: Table, winner: str, ones: list[Any], others: list[Any]) -> list[float | None]:
+    """The first system's score in each row. The whole column is read either by position or by name."""
+    outcomes = table.column(winner)
+    by_position = [_by_position(outcome) for outcome in outcomes]
+    by_name = [_by_name(*row) for row in zip(outcomes, ones, others, strict=True)]
+    if None in by_position:
+        if None not in by_name:
+            return by_name
+        raise InputError(
+            f"Cannot read {clip(repr(outcomes[by_position.index(None)]), 60)} in {winner!r}. Every outcome must name "
+            'one of its row\'s systems, or every one must be "A", "B" or a\'s score from 0 to 1; "tie" and null go '
+            "with either."
+        )
+    from_pairwise = f"{str(winner).rpartition('_')[0]}_swapped" in table.columns
+    if not from_pairwise and None not in by_name and by_name != by_position:
+        raise InputError(
+            f"The outcomes in {winner!r} could be systems' names or their positions in the row, and the winners "
+            'would differ. Give the systems names other than "A", "B", 0 and 1.'
+        )
+    return by_position
 
 
-def _score(outcome: Any, column: str) -> float:
+def _by_name(outcome: Any, one: Any, other: Any) -> float | None:
+    if outcome in (one, other):
+        return float(outcome == one)
+    return _by_position(outcome) if outcome is None or str(outcome).strip().casefold() == "tie" else None
+
+
+def _by_position(outcome: Any) -> float | None:
     if outcome is None:
         return math.nan
     score = _WORDS.get(outcome.strip().casefold()) if isinstance(outcome, str) else outcome
-    if not isinstance(score, int | float) or not 0 <= score <= 1:
-        raise InputError(
-            f"Cannot read {clip(repr(outcome), 60)} in {column!r}. Every outcome must name one of its row's systems, "
-            'or every one must be "A", "B" or a\'s score from 0 to 1; "tie" and null go with either.'
-        )
-    return float(score)
+    return float(score) if isinstance(score, int | float) and 0 <= score <= 1 else None

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import evalkit as ek
@@ -14,8 +15,25 @@ def test_a_tie_is_half_a_win_and_a_failure_is_neither(make_frame, winner):
     assert ranking.ranks == {"x": 1, "y": 1}
 
 
-def test_a_system_may_be_called_a():
-    assert ek.stats.win_rates([{"system_a": "B", "system_b": "A", "winner": "A"}]).estimates == {"A": 1, "B": 0}
+@pytest.mark.parametrize(("a", "b", "winner"), [("A", "B", "A"), ("C", "A", "C"), (2, 1, 2)])
+def test_a_system_may_be_called_a_where_that_is_clear(a, b, winner):
+    assert ek.stats.win_rates([{"system_a": a, "system_b": b, "winner": winner}]).estimates == {a: 1, b: 0}
+
+
+@pytest.mark.parametrize(("a", "b", "winner"), [("B", "A", "A"), (0, 1, 1.0), ("B", "C", "B")])
+def test_a_winner_that_is_one_systems_name_and_the_others_position_is_refused(a, b, winner):
+    with pytest.raises(ek.InputError, match="names or their positions"):
+        ek.stats.win_rates([{"system_a": a, "system_b": b, "winner": winner}])
+
+
+@pytest.mark.parametrize("rank", [ek.stats.win_rates, ek.stats.bradley_terry])
+@pytest.mark.parametrize("winner", ["preference_label", "preference_score", "preference_first"])
+@pytest.mark.parametrize("systems", [["B", "A"], [0, 1], [1, 0], ["new", 0]])
+def test_pairwise_ranks_the_better_system_first_whatever_its_name(systems, winner, rank):
+    pairs = ek.pair_systems(pd.DataFrame({"input": [*"pq"], systems[0]: "good", systems[1]: "poor"}), systems)
+    judge = ek.pairwise(lambda output_a, output_b: "A" if output_a == "good" else "B", name="preference")
+    pairs = pd.concat([pairs, ek.evaluate(pairs, judge, progress=False)], axis=1)
+    assert list(rank(pairs, winner=winner).estimates) == systems
 
 
 def test_strengths_are_recovered_within_their_intervals():
