@@ -1,4 +1,4 @@
-"""Coverage and width of estimate_rate on real judges' recorded labels: python -m benchmarks.rate_coverage [draws]"""
+"""Coverage, width and bias of estimate_rate: python -m benchmarks.rate_coverage [draws]"""
 
 import sys
 import warnings
@@ -13,20 +13,29 @@ CASES = [
     ("llmjudge", "RMITIR-GPT4o", ["3"]),  # a rare class
     ("nq301", "gpt-4", ["correct"]),
 ]
+RARE = [(0.02, 1, 0), (0.02, 0.9, 0.05), (0.02, 0.02, 0.02), (0.1, 1, 0)]  # the rate, recall and false alarms
 DESIGNS = [(50, None), (100, None), (300, None), (100, 20), (100, 5)]  # at most so many labels, on so many questions
 
 
 def coverage(judged, human, labels, draws, seed=0):
-    """The share of intervals that hold the rate of all human labels, and their width over that of the labels alone."""
+    """The share of intervals that hold the rate of all human labels, their width over the labels' own, and the bias."""
     rng = np.random.default_rng(seed)
     results = []
     for _ in range(draws):
         some, rows = np.full(len(human), np.nan), rng.choice(len(human), labels, replace=False)
         some[rows] = human[rows]
         rate = ek.estimate_rate(judged, some, positive=1)
-        results.append((rate.low <= human.mean() <= rate.high, rate.high - rate.low, rate.human.high - rate.human.low))
-    covered, width, alone = np.mean(results, axis=0)
-    return covered, width / alone
+        widths = rate.high - rate.low, rate.human.high - rate.human.low
+        results.append((rate.low <= human.mean() <= rate.high, *widths, rate.value))
+    covered, width, alone, value = np.mean(results, axis=0)
+    return covered, width / alone, value - human.mean()
+
+
+def made_up(rate, recall, false_alarms, rows=5000):
+    """A judge's labels and people's, where a rare label leaves few of the judge's positives to be drawn."""
+    human = np.arange(rows) < rate * rows
+    found, false = np.arange(rows) < recall * rate * rows, np.arange(rows)[::-1] < false_alarms * (1 - rate) * rows
+    return (found | false).astype(float), human.astype(float)
 
 
 def clustered_coverage(judged, human, questions, labels, labelled_questions, draws, seed=0):
@@ -60,9 +69,10 @@ def verdicts(benchmark, judge, positive):
 
 def main():
     draws = int(sys.argv[1]) if sys.argv[1:] else 1000
-    for case in CASES:
-        judged, human = verdicts(*case)
-        cells = ("{:.1%}, {:.2f}".format(*coverage(judged, human, labels, draws)) for labels in (50, 100, 300))
+    for case in CASES + RARE:
+        judged, human = verdicts(*case) if case in CASES else made_up(*case)
+        results = (coverage(judged, human, labels, draws) for labels in (50, 100, 300))
+        cells = (f"{covered:.1%}, {width:.2f}, {100 * bias:+.1f}" for covered, width, bias in results)
         print(*case, f"judge {np.nanmean(judged):.3f}, people {human.mean():.3f}", *cells, sep=" | ")
     print("\nOn new questions: coverage with clusters and without, and mean widths, for", *DESIGNS)
     for case in CASES:

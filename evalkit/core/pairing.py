@@ -12,10 +12,15 @@ def paired(first: Any, second: Any, names: tuple[str, str] = ("the first input",
     """Return `second` (a frame, a series or a sequence) with its rows in the order of `first`.
 
     Two pandas inputs are paired by index, when the indexes are equal or hold the same unique labels; other pairs
-    of pandas inputs are refused. Anything else is paired by position and must be equally long.
+    of pandas inputs are refused. Levels of a MultiIndex are matched by name. Anything else is paired by position and
+    must be equally long.
     """
     one, other = names
     if is_pandas(first) and is_pandas(second):
+        if first.index.nlevels == second.index.nlevels > 1:
+            order = _level_order(list(first.index.names), list(second.index.names))
+            if order != sorted(order):  # with no names, since pandas would take a position for a level named so
+                second = second.set_axis(second.index.set_names([None] * len(order)).reorder_levels(order))
         if first.index.equals(second.index):
             return second
         unique = first.index.is_unique and second.index.is_unique
@@ -36,3 +41,10 @@ def paired(first: Any, second: Any, names: tuple[str, str] = ("the first input",
             "They are paired by position, so they must be equally long."
         )
     return second
+
+
+def _level_order(wanted: list[Any], names: list[Any]) -> list[Any]:
+    """The positions in `names` of the levels in `wanted`. Those that share no name keep their order."""
+    shared = [name for name in names if name is not None and names.count(name) == wanted.count(name) == 1]
+    rest = (position for position, name in enumerate(names) if name not in shared)
+    return [names.index(name) if name in shared else next(rest) for name in wanted]

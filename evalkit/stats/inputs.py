@@ -37,6 +37,7 @@ def aligned(**inputs: Any) -> list[Any]:
                 f'{name} must be one column of values, such as df["label"] or a list, not this {type(values).__name__}.'
             )
         values = values if hasattr(values, "__len__") else list(values)
+        values = values.tolist() if isinstance(values, np.ma.MaskedArray) else values  # what is masked becomes None
         if columns:
             first = next(iter(columns))
             anchor = next((other for other in columns if is_pandas(columns[other])), first)
@@ -83,7 +84,7 @@ def factorize(values: Any, name: str) -> tuple[Array, list[Any]]:
 
     polars = sys.modules.get("polars")
     if polars is not None and isinstance(values, polars.Series):
-        # Arrow keeps integers with nulls as integers, but would keep NaN as a value.
+        # Arrow keeps integers with nulls as integers.
         values = values.to_pandas(use_pyarrow_extension_array=values.dtype.is_integer())
     elif not is_pandas(values):
         values = values if isinstance(values, np.ndarray) else pd.Series(list(values), dtype=object)
@@ -91,7 +92,12 @@ def factorize(values: Any, name: str) -> tuple[Array, list[Any]]:
         codes, distinct = pd.factorize(values)
     except (TypeError, NotImplementedError):
         raise InputError(f"{name} must hold one label a row, not lists or dicts.") from None
-    return codes, [value if isinstance(value, tuple) else plain(value) for value in distinct.tolist()]
+    found = [value if isinstance(value, tuple) else plain(value) for value in distinct.tolist()]
+    if None in found:  # to Arrow, NaN is a value
+        present = np.array([value is not None for value in found])
+        codes = np.append(np.where(present, present.cumsum() - 1, -1), -1)[codes]
+        found = [value for value in found if value is not None]
+    return codes, found
 
 
 def cluster_codes(clusters: Any) -> Array | None:

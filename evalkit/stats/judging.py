@@ -71,6 +71,8 @@ def agreement(
     classes = Classes({"truth": truth, "predicted": predicted}, labels)
     if labels is None:
         classes.check_overlap()
+    else:
+        classes.check_booleans()
     if positive is None and classes.boolean:
         positive = True if isinstance(classes.labels[0], bool) else 1
     code = None if positive is None else classes.find(positive)
@@ -109,7 +111,9 @@ def _oriented(scores: Array, predicted: Array, positive: int | None, size: int) 
         if positive is None and len(inside) + len(outside):
             raise InputError("The judge gave one label only, so AUROC needs positive= to say where high scores point.")
         return scores, code
-    backwards = inside.mean() < outside.mean() if positive is None else inside.max() < outside.min()
+    backwards = inside.max() < outside.min()
+    if positive is None:  # by rank, which no outlier can turn round
+        backwards = auroc(predicted[known] == code, scores[known], Sample(np.ones(known.sum())), 0) < 0.5
     return -scores if backwards else scores, code
 
 

@@ -24,7 +24,8 @@ class Classes:
     """The classes in some columns of labels, and each row's class.
 
     A judge's labels are always text, so 1, 1.0 and "1" are one class, as are True, "true" and 1. Beside booleans,
-    "yes" and "no" are too. Blank text is missing, as are "nan" and "<NA>".
+    "yes" and "no" are too. Two texts for one fraction, such as the versions "3.1" and "3.10", are two classes.
+    Blank text is missing, as are "nan" and "<NA>".
 
     Attributes:
         labels: The classes: as given, or else sorted and spelled as the first column that has each spells it.
@@ -42,6 +43,10 @@ class Classes:
         self._seen = {name: distinct for name, (_, distinct) in found.items()}
         everything = [label for distinct in self._seen.values() for label in distinct]
         self._words = _ANSWERS if any(isinstance(label, bool) for label in everything) else _BOOLEANS
+        self._fractions: dict[float, set[str]] = {}
+        for label in [*everything, *(() if labels is None else labels)]:
+            if isinstance(label, str) and _NUMBER.fullmatch(label.strip()) and float(label) % 1:
+                self._fractions.setdefault(float(label), set()).add(label.strip())
         spelled = {self.key(label): label for label in reversed(everything if labels is None else list(labels))}
         spelled.pop(None, None)
         keys = sorted(spelled, key=lambda key: (isinstance(key, str), key)) if labels is None else list(spelled)[::-1]
@@ -58,7 +63,7 @@ class Classes:
         if isinstance(label, int | float | np.number | np.bool_):
             return None if math.isnan(label) else float(label)
         text = str(label)
-        if _NUMBER.fullmatch(text.strip()):
+        if _NUMBER.fullmatch(text.strip()) and self._fractions.get(float(text), set()) <= {text.strip()}:
             return float(text)
         word = text.strip().casefold()
         return float(self._words[word]) if word in self._words else text if word and text not in _NULLS else None
@@ -93,6 +98,7 @@ class Classes:
         ]
         if self.numeric and first and all(key % 1 == 0 for key in first) and sum(key % 1 != 0 for key in second) > 1:
             raise InputError(f"{other} holds scores, not labels. Compare them with a threshold first: scores >= 0.5.")
+        self.check_booleans()
         if not all(only):
             return
         cause = f"only {one} has {listed(only[0])} and only {other} has {listed(only[1])}"
@@ -103,6 +109,17 @@ class Classes:
             raise InputError(f"The labels cannot match: {cause}. To compare them, {remedy}.")
         if not self.numeric:
             warn(f"Some labels never match: {cause}. If they mean the same, {remedy}.")
+
+    def check_booleans(self) -> None:
+        """Refuse booleans beside grades, among which True would pass for grade 1."""
+        booleans = [name for name, seen in self._seen.items() if any(_folded(str(one)) in self._words for one in seen)]
+        for name, seen in self._seen.items() if booleans else ():
+            grades = sorted((label for label in seen if isinstance(self.key(label), float)), key=self.key)
+            if name not in booleans and any(self.key(grade) not in (0, 1) for grade in grades):
+                raise InputError(
+                    f"The labels cannot match: {booleans[0]} has booleans and {name} has {listed(grades)}. "
+                    f"Map each of those to True or False, such as with {name}.map({{{grades[-1]!r}: True, ...}})."
+                )
 
     def _position(self, label: Any, name: str) -> int:
         key = self.key(label)

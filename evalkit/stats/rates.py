@@ -37,7 +37,8 @@ def estimate_rate(judged: Any, human: Any, *, positive: Any, clusters: Any = Non
     """Estimate how often people would give a label, from a judge's labels on all rows and theirs on some.
 
     Rows are split by the judge's verdict, with its failures as a stratum of their own. People's rate in each stratum
-    is weighted by the stratum's size. The interval is Wilson's, for as many labels as that estimate is worth.
+    is weighted by the stratum's size, allowing for the chance that a small one draws no label, so a rare label's rate
+    is nearly unbiased too. The interval is Wilson's, for as many labels as that estimate is worth.
 
     Args:
         judged: The judge's label on every row, null where it failed.
@@ -73,10 +74,13 @@ def estimate_rate(judged: Any, human: Any, *, positive: Any, clusters: Any = Non
     several = isinstance(positive, Iterable) and not isinstance(positive, str)
     wanted = [classes.find(label) for label in (positive if several else [positive])]
     _check_strays(classes, wanted)
+    _check_yes_no(classes, wanted)
     sample = Sample(np.ones(len(truth)), cluster_codes(clusters), confidence)
     judge, alone = (sample.mean(np.where(codes < 0, np.nan, np.isin(codes, wanted))) for codes in (verdicts, truth))
-    strata = (np.cumsum(np.bincount(verdicts + 1) > 0) - 1)[verdicts + 1]
-    value, low, high = _stratified(sample, strata, labelled, np.isin(truth, wanted))
+    given = np.bincount(verdicts + 1) > 0
+    strata, codes = (np.cumsum(given) - 1)[verdicts + 1], np.flatnonzero(given) - 1
+    claims = np.where(codes < 0, alone.value, np.isin(codes, wanted))
+    value, low, high = _stratified(sample, strata, claims, labelled, np.isin(truth, wanted))
     rate = Rate(value, low, high, len(truth), judge.missing)
     vars(rate).update(judge=judge, human=alone)
     return rate
@@ -98,8 +102,29 @@ def _check_strays(classes: Classes, wanted: list[int]) -> None:
     warn(message)
 
 
-def _stratified(sample: Sample, strata: Array, labelled: Array, hit: Array) -> tuple[float, float, float]:
-    """The rate and its interval, from each row's stratum, whether it is labelled, and whether as positive."""
+def _check_yes_no(classes: Classes, wanted: list[int]) -> None:
+    """People's 0 and 1 beside a judge's grades may mean no and yes, and would then give a rate of zero."""
+    truth, verdicts = classes.codes
+    used = np.unique(truth[truth >= 0])
+    if {classes.key(classes.labels[code]) for code in used} != {0, 1} or np.isin(used, wanted).any():
+        return
+    if (called := np.isin(verdicts[truth >= 0], wanted).sum()) >= 5:
+        raise InputError(
+            f"human has only 0 and 1, even on {called:,} rows that the judge called positive, so they may mean no and "
+            "yes rather than grades. Map both columns to True and False, and pass positive=True."
+        )
+
+
+def _stratified(sample: Sample, strata: Array, claims: Array, labelled: Array, hit: Array) -> tuple[float, ...]:
+    """The rate and its interval.
+
+    Args:
+        sample: All the rows.
+        strata: Each row's stratum.
+        claims: Each stratum's rate if the judge is right.
+        labelled: Whether each row has a human label.
+        hit: Whether that label is positive.
+    """
     from scipy.special import bdtr, bdtrc
 
     confidence = sample.confidence
@@ -108,29 +133,37 @@ def _stratified(sample: Sample, strata: Array, labelled: Array, hit: Array) -> t
     tails = np.minimum(bdtr(labels.astype(int), count, shares), bdtrc(labels.astype(int) - 1, count, shares))
     at_random = tails.min() > 0.001 / len(sizes)
     if at_random:
-        # One label's worth of the pooled rate steadies a stratum that drew few labels or none.
-        rates, unseen = (hits + pooled) / (labels + 1), 0.0
+        # A stratum with no label keeps the judge's claim. Dividing the others' corrections by their chance of having
+        # a label makes up for that, so the mean over draws is right however good the judge is.
+        chance = 1 - np.minimum((1 - shares) ** count, (1 - count / sizes.sum()) ** sizes)
+        rates, unseen = claims + (hits - labels * claims) / labels.clip(1) / chance, 0.0
+        steadied = (hits + (sizes - labels) * (hits + pooled) / (labels + 1)) / sizes
     else:
         rates, unseen = np.where(labels > 0, hits / labels.clip(1), 0.5), float(shares[labels == 0].sum())
+        steadied = rates
     if unseen:
         warn(
             f"No labelled row stands for {unseen:.1%} of the rows, and the interval allows for any rate there. "
             "Label some rows of each verdict, and of those that the judge failed on."
         )
-    value = float((hits + (sizes - labels) * rates).sum() / sizes.sum())
+    value = float(np.clip(sizes @ rates, hits.sum(), hits.sum() + sizes.sum() - count) / sizes.sum())
+    # The value jumps with a small stratum's few labels, so an interval around it would miss too often. It is built
+    # halfway to the rate with one pooled label added to each stratum, which is steady but alone is too biased.
+    steady = float(sizes @ steadied / sizes.sum())
+    centre = (value + steady) / 2
     # Half a label each way keeps a stratum whose few labels all agree from looking certain.
     smoothed = (hits + 0.5) / (labels + 1)
     within = shares**2 * smoothed * (1 - smoothed) / (labels - 1).clip(1) * (1 - labels / sizes)
     student = (quantile(confidence, max(count - len(sizes), 1)) / quantile(confidence)) ** 2
-    variance = student * within[(labels > 0) | at_random].sum() + value * (1 - value) / sizes.sum()
+    variance = student * within[(labels > 0) | at_random].sum() + centre * (1 - centre) / sizes.sum()
     # The estimate is worth at least its labels, less what drawing them unevenly costs.
     even = 1 / (shares**2 / np.where(labels > 0, labels, math.inf)).sum()
-    worth = max(value * (1 - value) / (variance or 1), count if at_random else min(even, count))
+    worth = max(centre * (1 - centre) / (variance or 1), count if at_random else min(even, count))
     if not sample.simple:
         stands_for = labelled * (shares / labels.clip(1))[strata]
-        worth = min(worth, _clustered_worth(sample, value, rates[strata], stands_for, hit))
-    low, high = wilson(value, worth, confidence)
-    return value, max(low - unseen / 2, 0), min(high + unseen / 2, 1)
+        worth = min(worth, _clustered_worth(sample, steady, steadied[strata], stands_for, hit))
+    low, high = wilson(centre, worth, confidence)
+    return value, max(min(low - unseen / 2, value), 0), min(max(high + unseen / 2, value), 1)
 
 
 def _clustered_worth(sample: Sample, value: float, expected: Array, stands_for: Array, hit: Array) -> float:

@@ -39,6 +39,7 @@ def krippendorff_alpha(
         raise InputError('Pass a column for each of two or more labellers, and level="nominal" or "ordinal".')
     named = {f"labeller {number}": column for number, column in enumerate(columns, 1)}
     classes = Classes(dict(zip(named, aligned(**named), strict=True)), labels)
+    classes.check_booleans()
     if len(columns) == 2 and labels is None:
         classes.check_overlap()
     if level == "ordinal" and labels is None and not classes.numeric:

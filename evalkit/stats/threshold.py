@@ -104,13 +104,15 @@ def _best(actual: Array, scores: Array, metric: str) -> tuple[float, bool]:
         raise InputError(
             "Too few labelled and scored rows to hold some out: each class needs two or more, in different clusters."
         )
-    above = bool(scores[actual].mean() >= scores[~actual].mean())
-    levels, level = np.unique(scores if above else -scores, return_inverse=True)
-    found, false = (np.bincount(level, side)[::-1].cumsum()[::-1] for side in (actual, ~actual))
+    levels, level = np.unique(scores, return_inverse=True)
+    # The rows on the positive side of each level: first at or above it, going up, then at or below it, going down.
+    counts = (np.bincount(level, side) for side in (actual, ~actual))
+    found, false = (np.array([count[::-1].cumsum()[::-1], count.cumsum()[::-1]]) for count in counts)
     quality = {
-        "balanced_accuracy": found / positives - false / negatives,
+        "balanced_accuracy": found * negatives - false * positives,
         "f1": found / (found + false + positives),
         "accuracy": found - false,
     }[metric]
-    best = int(quality.argmax())
-    return float(levels[best] + levels[max(best - 1, 0)]) / (2 if above else -2), above
+    below, best = divmod(int(quality.argmax()), len(levels))
+    levels = levels[::-1] if below else levels
+    return float(levels[best] + levels[max(best - 1, 0)]) / 2, not below

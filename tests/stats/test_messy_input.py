@@ -4,6 +4,7 @@ import uuid
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import evalkit as ek
@@ -53,6 +54,61 @@ def test_confidence_in_the_judges_own_label_is_not_a_score():
     chance = confidence.where(label == "bad", 1 - confidence)
     assert ek.agreement(label, label, positive="bad", scores=chance).auroc == 1
     assert ek.stats.choose_threshold(confidence > 0.8, confidence, positive=True).value == pytest.approx(0.8)
+
+
+@pytest.mark.parametrize("answers", [[True, False], ["TRUE", "FALSE"]])
+def test_true_does_not_pass_for_grade_1(answers):
+    grades, human = ["3", "0", "2", "1"] * 10, answers * 20
+    for call in (
+        lambda: ek.estimate_rate(grades, human, positive=[2, 3]),
+        lambda: ek.estimate_rate(human, grades, positive=True),
+        lambda: ek.agreement(human, grades),
+        lambda: ek.agreement(human, grades, labels=range(4)),
+        lambda: ek.stats.krippendorff_alpha(human, grades, grades),
+    ):
+        with pytest.raises(ek.InputError, match=r"has booleans.*map\(\{'3': True"):
+            call()
+
+
+def test_peoples_0_and_1_beside_grades_are_not_a_rate_of_zero():
+    with pytest.raises(ek.InputError, match="may mean no and yes"):
+        ek.estimate_rate([3, 0, 2, 1] * 10, [1, 0] * 10 + [None] * 20, positive=[2, 3])
+    assert ek.estimate_rate([3, 2] + [0, 1] * 20, [1, 1] + [0, 1] * 20, positive=[2, 3]) == 0
+
+
+def test_versions_that_are_equal_as_numbers_stay_apart():
+    result = ek.agreement(["3.1", "3.10", "3.2", "3.10"], ["3.10", "3.1", "3.2", "3.10"], positive="3.10")
+    assert (set(result.labels), result.accuracy, result.recall) == ({"3.1", "3.10", "3.2"}, 0.5, 0.5)
+    with pytest.raises(ek.InputError, match="not a class"):
+        ek.agreement(["3.1", "3.2"], ["3.1", "3.2"], positive="3.10")
+    assert ek.agreement([0.5, 1, 1], ["0.50", "1.0", "1"]).accuracy == 1
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [
+        pd.Series(pd.arrays.ArrowExtensionArray(pa.array([np.nan, 1, None, 0]))),
+        np.ma.array([9, 1, 9, 0], mask=[1, 0, 1, 0]),
+    ],
+)
+def test_arrows_nan_and_a_masked_value_are_missing(truth):
+    result = ek.agreement(truth, ["1", "1", "0", "0"])
+    assert (result.labels, result.unlabelled, result.accuracy, ek.stats.mean(truth)) == ((0, 1), 2, 1, 0.5)
+
+
+@pytest.mark.parametrize("names", [["rep", "q"], [None, "q"], ["rep", "question"]])
+def test_the_levels_of_an_index_are_matched_by_name(names):
+    truth = pd.Series([*"aabb"], pd.MultiIndex.from_product([[0, 1], [0, 1]], names=["q", "rep"]))
+    swapped = truth.swaplevel().rename_axis(names)
+    assert ek.agreement(truth, swapped).accuracy == ek.agreement(truth, swapped.sort_index()).accuracy == 1
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_outlier_does_not_turn_scores_round(sign):
+    truth, scores = ["bad"] * 50 + ["ok"] * 50, sign * np.r_[np.linspace(2, 3, 50), np.linspace(0, 1, 49), 500]
+    cut = ek.stats.choose_threshold(truth, scores, positive="bad")
+    assert (cut.value, cut.above, cut.held_out.balanced_accuracy) == (sign * 1.5, sign > 0, 0.99)
+    assert ek.agreement(truth, truth, scores=scores).auroc == 0.98
 
 
 IDS = [uuid.UUID(int=number) for number in (7, 255)]

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import evalkit as ek
-from benchmarks.rate_coverage import CASES, clustered_coverage, coverage, questions, verdicts
+from benchmarks.rate_coverage import CASES, RARE, clustered_coverage, coverage, made_up, questions, verdicts
 
 
 def population():
@@ -15,9 +15,38 @@ def population():
 
 
 def test_a_biased_judge_that_fails_on_positives_is_corrected():
-    covered, width = coverage(*population(), labels=100, draws=400)
+    covered, width, bias = coverage(*population(), labels=100, draws=400)
     assert covered >= 0.93
     assert width < 0.9
+    assert abs(bias) < 0.005
+
+
+@pytest.mark.parametrize("case", RARE)
+def test_a_rare_labels_rate_is_nearly_unbiased_however_good_the_judge(case):
+    covered, _, bias = coverage(*made_up(*case), labels=50, draws=600)
+    assert covered >= 0.93
+    assert abs(bias) < 0.004
+
+
+@pytest.mark.parametrize("checked", [0, 1, 2])
+@pytest.mark.parametrize(("positive", "expected"), [(1, 0.02), (0, 0.98)])
+def test_a_judge_that_people_never_contradict_keeps_its_rate(checked, positive, expected):
+    human = [1] * checked + [None] * (100 - checked) + [0] * 49 + [None] * 4851
+    assert ek.estimate_rate([1] * 100 + [0] * 4900, human, positive=positive) == pytest.approx(expected)
+
+
+def test_many_rare_grades_do_not_pull_the_rate_down():
+    grades = np.r_[np.arange(300) % 10 + 1, np.zeros(700)]
+    rate = ek.estimate_rate(grades, np.where(np.arange(1000) % 21, np.nan, grades), positive=range(1, 11))
+    assert rate == pytest.approx(0.3)
+    assert rate.low < 0.29 < 0.31 < rate.high
+
+
+def test_clustered_labels_with_no_positive_give_an_interval_from_zero():
+    judged, human = [1] * 4 + [0] * 196, [0] + [None] * 3 + [0] * 40 + [None] * 156
+    rate = ek.estimate_rate(judged, human, positive=1, clusters=np.arange(200) % 20)
+    assert (rate.value, rate.low) == (0, 0)
+    assert 0.08 < rate.high < 0.2
 
 
 def test_labels_drawn_within_each_verdict_give_the_rate_of_all_rows():
@@ -71,7 +100,8 @@ def test_labels_for_some_rows_only_are_answered_with_the_remedy():
 @pytest.mark.parametrize("labels", [50, 100, 300])
 @pytest.mark.parametrize("case", [CASES[0], CASES[-1]])
 def test_intervals_cover_on_real_judges_and_are_narrower(case, labels):
-    covered, width = coverage(*verdicts(*case), labels, draws=400)
+    covered, width, bias = coverage(*verdicts(*case), labels, draws=400)
+    assert abs(bias) < 0.01
     assert covered >= 0.93
     assert width <= 1
 
