@@ -1,3 +1,4 @@
+import csv
 import json
 import re
 import subprocess
@@ -37,6 +38,18 @@ def test_a_template_of_your_own_finds_columns_in_any_case(folder):
 
     assert main(["classify", "in.csv", *options, "-o", "out.csv"]) == 0
     assert column(ek.read_table("out.csv"), "polite_label") == ["no"]
+
+
+def test_cells_reach_the_judge_and_the_output_as_typed(folder):
+    typed = [["reply", "cost", "change"], ["3.10", "1.00", "-1.50"], ["2.50", "12.25", "-1e-5"]]
+    (folder / "in.csv").write_text("\n".join(map(",".join, typed)), encoding="utf-8")
+    options = ["classify", "in.csv", "-t", "Is {reply} right?", "--rails", "yes,no", "-o"]
+
+    assert main([*options, "out.csv"]) == main([*options, "out.parquet"]) == 0
+    assert [row[:3] for row in csv.reader((folder / "out.csv").read_text("utf-8").splitlines())] == typed
+    assert ek.read_table("out.parquet").iloc[0, :2].tolist() == ["3.10", 1.0]
+    asked = ek.estimate_cost([{"reply": "3.10"}, {"reply": "2.50"}], "Is {reply} right?", rails=["yes", "no"])
+    assert asked.cached == 2
 
 
 def test_estimate_sends_nothing(sim, capsys):

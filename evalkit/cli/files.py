@@ -7,6 +7,7 @@ import json
 import os
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,10 @@ def classify(options: argparse.Namespace) -> int:
     if taken := [name for name in added if prefix + name in data]:
         raise InputError(f"The file already has a column {prefix + taken[0]!r}. Choose another prefix with --name.")
     _check_output(output, options)
+    kept = data
+    if _is_delimited(options.file) and not _is_delimited(output):
+        with suppress(InputError):  # numbers that can be read in two ways stay text
+            kept = _read(options, text=list(settings["columns"].values()))
     code = OK
     try:
         judged = ek.llm_classify(data, template, budget=options.budget, progress=sys.stderr.isatty(), **settings)
@@ -37,7 +42,7 @@ def classify(options: argparse.Namespace) -> int:
         # Half a result must not replace a whole one from an earlier run.
         judged, code, output = stop.partial, STOPPED, _unused(output.with_stem(f"{output.stem}.partial"))
     judged = judged.add_prefix(prefix)
-    if not _save(data.join(judged), output):
+    if not _save(kept.join(judged), output):
         return SAVED_ELSEWHERE
     print(ek.summarize(judged))
     errors = judged[f"{prefix}error"].dropna()
@@ -68,7 +73,7 @@ def _job(options: argparse.Namespace) -> tuple[Any, ek.Template, dict[str, Any]]
     template = template.with_rails(options.rails and [rail.strip() for rail in options.rails.split(",")])
     if not template.rails:
         raise InputError("Give the labels that the judge may use, the good one first: --rails yes,no")
-    data = ek.read_table(options.file, **{name: vars(options)[name] for name in _FILE_OPTIONS})
+    data = _read(options, text=_is_delimited(options.file))  # the judge sees what was typed
     if data.empty:
         raise InputError(f"{options.file} has no rows to judge.")
     sources = dict(zip(template.variables, template.variables, strict=True))
@@ -81,6 +86,15 @@ def _job(options: argparse.Namespace) -> tuple[Any, ek.Template, dict[str, Any]]
     settings = {"model": options.model, "columns": columns, "provide_explanation": options.explain}
     settings |= {"votes": options.votes, "batch": options.batch, "cache": "refresh" if options.refresh else True}
     return data, template, settings
+
+
+def _is_delimited(path: Path) -> bool:
+    """Whether the name is that of a CSV or TSV file, whose cells have no types of their own."""
+    return path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".txt"))
+
+
+def _read(options: argparse.Namespace, text: list[str] | bool) -> Any:
+    return ek.read_table(options.file, text=text, **{name: vars(options)[name] for name in _FILE_OPTIONS})
 
 
 def _column(data: Any, variable: str, name: str) -> Any:

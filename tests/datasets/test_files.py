@@ -2,6 +2,7 @@ import csv
 import gzip
 import json
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from itertools import zip_longest
 
@@ -65,6 +66,8 @@ def workbook(tmp_path):
         "Results, March 2025\n",
         "Review\nExported:,2025-03-01\n\n",
         "# one\n# two\n",
+        "Exported,2026-01-01,,\n",
+        "Rows,3,,\nModel,mini,,\n",
     ],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(read, above, separator):
@@ -114,6 +117,111 @@ def test_one_column_is_not_cut_at_its_punctuation(read):
     assert list(read("answer\nYes, it is\nNo, not so", "table.tsv")["answer"]) == ["Yes, it is", "No, not so"]
 
 
+@pytest.mark.parametrize("mark", ",;|\t")
+@pytest.mark.parametrize("name", ["question", "Test prompts", "# of tries"])
+@pytest.mark.parametrize(
+    "texts", [["Why?", "How?", "What does ls|wc do?"], ["Run ls|wc"], ["Why?", "How?", "x|y", "1|2"], [None, "a|b"]]
+)
+def test_a_few_marks_do_not_cut_one_column(read, name, texts, mark):
+    frame = pd.DataFrame({name: [text and text.replace("|", mark) for text in texts]})
+    assert rows(read(frame.to_csv(index=False))) == rows(frame.dropna())
+
+
+WORDS = ["Why?", "ls", "label", "é", "1", "3.10", "=", "-", "#", " ", ",", ";", "|", "\t", '"', "'", "\n", "\r\n"]
+
+
+@settings(max_examples=200)
+@given(
+    names=st.lists(st.sampled_from(["question", "Answer", "a", "b", "My text"]), min_size=1, max_size=3, unique=True),
+    data=st.data(),
+)
+def test_any_texts_that_pandas_wrote_come_back(read, names, data):
+    text = st.lists(st.sampled_from(WORDS), min_size=1, max_size=4).map("".join).filter(str.strip)
+    written = data.draw(st.lists(st.fixed_dictionaries(dict.fromkeys(names, text)), min_size=1, max_size=6))
+    content = pd.DataFrame(written, columns=names).to_csv(index=False)
+    assert rows(read(content, text=True, header=1)) == written
+    if len(names) > 1 or all(sum(mark in row[names[0]] for row in written) < 2 for mark in ";|\t"):
+        assert rows(read(content, text=True)) == written
+    elif names[0] in ("question", "Answer"):  # under another name, these bytes may well be a title over a table
+        with suppress(ek.InputError):
+            assert rows(read(content, text=True)) == written
+
+
+@pytest.mark.parametrize("above", ["sep=,\n", "# Exported today\n# From the app\n"])
+def test_notes_above_one_column_are_skipped(read, above):
+    assert rows(read(above + "question\nWhy?\n")) == [{"question": "Why?"}]
+
+
+def test_a_title_over_names_of_any_kind_is_skipped(read):
+    assert rows(read("Ergebnisse\nFrage;Punkte\nWann?;0,5\n")) == [{"Frage": "Wann?", "Punkte": 0.5}]
+    assert rows(read("Stadt\nParis;France\nRom;Italien\n", header=2)) == [{"Paris": "Rom", "France": "Italien"}]
+    assert list(read("question,answer,\nWhy?,So,odd\nHow?,Thus,fine\n")) == ["question", "answer", "column_3"]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv"])
+@pytest.mark.parametrize(
+    "texts",
+    [["3.10", "3.1"], ["3.10", "3.11"], ["-1.00"], ["3,10", "3,1"], ["0,5"], ["1,200", "950"], ["3." + "1" * 20]],
+)
+def test_texts_that_look_like_numbers_come_back(tmp_path, suffix, texts):
+    for written in ([{"a": text} for text in texts], [{"a": text, "n": 0.5} for text in texts]):
+        ek.write_table(written, tmp_path / f"a.{suffix}")
+        assert rows(ek.read_table(tmp_path / f"a.{suffix}")) == written
+
+
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        ("python,cost\n3.9,1.50\n3.10,2.00\n", [["3.9", "3.10"], [1.5, 2]]),
+        ("Gold answer,reference\n3.10,0.5\n3.11,2\n", [["3.10", "3.11"], [0.5, 2]]),
+        ("docs\tprice\n3,10\t1,200\n3,1\t950\n", [["3,10", "3,1"], ["1,200", "950"]]),
+        ("share\tprice\n0,5\t1,200\n0,25\t950\n", [[0.5, 0.25], ["1,200", "950"]]),
+        ("share;cost;time\r\n0,5;1,50;1,234\r\n1;2,00;2,500\r\n", [[0.5, 1], [1.5, 2], [1.234, 2.5]]),
+        ('"a","b"\n"1.50","1E-05"\n"2",".5"\n', [[1.5, 2], [1e-5, 0.5]]),
+        ('"a","b"\r\n1.50,"1"\r\n2.00,"2"\r\n', [[1.5, 2], [1, 2]]),
+    ],
+)
+def test_zeros_that_no_format_added_keep_a_column_as_text(read, content, columns):
+    assert list(read(content).to_dict("list").values()) == columns
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+@pytest.mark.parametrize("names", [["label"], ["label", "note"]])
+def test_a_row_of_nulls_comes_back(tmp_path, suffix, names):
+    written = [dict.fromkeys(names, cell) for cell in (None, "a", None, "b", None)]
+    ek.write_table(written, tmp_path / f"a.{suffix}")
+    assert rows(ek.read_table(tmp_path / f"a.{suffix}")) == written
+
+
+def test_empty_rows_that_people_left_are_skipped(read, workbook, tmp_path):
+    assert len(ek.read_table(workbook(data=[["a", "b"], [1, 2], [], [3, 4]]))) == 2
+    assert rows(read('"a"\r\n"\'=x"\r\n\r\n""\r\n\r\n')) == [{"a": "=x"}, {"a": None}]
+    ek.write_table([{"a": 1}, {"a": None}], tmp_path / "a.xlsx")
+    book = openpyxl.load_workbook(tmp_path / "a.xlsx")
+    book.active["A9"], book.properties.lastModifiedBy = 2, "Excel"
+    book.save(tmp_path / "a.xlsx")
+    assert list(ek.read_table(tmp_path / "a.xlsx")["a"]) == [1, 2]
+
+
+@pytest.mark.parametrize("ids", [[101, 102, 103], [0, 1, 2], [7, 3, 5], ["a", "b", "c"]])
+def test_a_named_index_in_pandas_parquet_is_a_column(read, ids):
+    frame = pd.DataFrame({"id": ids, "q": list("xyz")})
+    assert rows(read(frame.set_index("id").to_parquet(), "a.parquet")) == rows(frame)
+    assert list(read(frame.to_parquet(), "a.parquet")) == ["id", "q"]
+
+
+@pytest.mark.parametrize("ids", [[101, 102], [-1, 1], ["007", "008"], ["a", "b"], ["q1", "q2"]])
+@pytest.mark.parametrize("orient", ["columns", "split", "index"])
+@pytest.mark.parametrize("columns", [{"answer": ["x", "y"]}, {"city": ["x", "y"], "size": [1, 2.5]}])
+def test_an_index_in_pandas_json_is_the_column_key(read, ids, orient, columns):
+    found = read(pd.DataFrame(columns, index=ids).to_json(orient=orient), "a.json")
+    assert found.to_dict("list") == {"key": list(map(str, ids)) if orient == "index" else ids} | columns
+
+
+def test_an_index_does_not_replace_a_column_named_key(read):
+    assert rows(read('{"key": {"5": "a"}}', "a.json")) == [{"_key": 5, "key": "a"}]
+
+
 def test_a_stray_quote_in_an_unquoted_tsv_swallows_no_row(read):
     assert list(read('n\ttext\n1\t"opens\n2\tplain\n3\tcloses"\n', "a.tsv")["text"]) == ['"opens', "plain", 'closes"']
     assert list(read('n\ttext\n1\t"two\nlines"\n2\t"a ""b"""\n', "a.tsv")["text"]) == ["two\nlines", 'a "b"']
@@ -138,6 +246,12 @@ def test_options_settle_what_cannot_be_told(read):
         ("q,a\nWhy?,Yes\nWell, why?,No\n", "a.csv", "Row 3 has 3 cells"),
         ('q,a\n1,"never closed\n2,b\n', "a.csv", "Row 2 has a stray or unclosed quote"),
         ("question\nWell, why?\nSo, how?\n", "a.csv", "title or the name of the only column"),
+        ("answer\nParis,France\nRome,Italy\n", "a.csv", "title or the name of the only column"),
+        ("Capital city\nParis;France\nRome;Italy\n", "a.csv", "For a title, pass header=2. For one .* header=1"),
+        ("Exported,today,\nq,a,verdict\nx,y,z\n", "a.csv", "row 1 or in row 2"),
+        ("Model,gpt,\nJudge,mini,\nq,a,verdict\nx,y,z\nx,y,z\n", "a.csv", "row 1 or in row 3"),
+        ("Exported,2026-01-01\nquestion,answer\nx,y\n", "a.csv", "row 1 or in row 2"),
+        ('{"city": {"pt": "Lisbon"}, "river": {"pt": "Tagus"}}', "a.json", "Its columns may be"),
         ("Rows,,Judge,\nq,a,label,score\nx,y,z,1\n", "a.csv", "row 1 or in row 2"),
         ("My questions\n\nquestion\nWhy?\n", "a.csv", "row 1 or in row 3"),
         ("Results, March\nq,a\nx,y\n", "a.csv", "row 1 or in row 2"),
@@ -233,8 +347,21 @@ def test_no_export_holds_a_formula(tmp_path):
     assert [(cell.value, cell.data_type) for cell in cells] == [(text, "s") for text in ["=A1", *texts]]
 
 
-def test_another_programs_apostrophe_is_kept(read):
-    assert list(read("n,answer\n1,'=' assigns\n")["answer"]) == ["'=' assigns"]
+@pytest.mark.parametrize(
+    "content",
+    [
+        "n,answer\n1,'-ing' ends it\n",
+        '"n","answer"\n"x","\'-ing\' ends it"\n',
+        '"n","answer"\r\nx,"\'-ing\' ends it"\r\n',
+        '"n","answer"\r\n"=x","\'-ing\' ends it"\r\n',
+    ],
+)
+def test_another_programs_apostrophe_is_kept(read, content):
+    assert list(read(content)["answer"]) == ["'-ing' ends it"]
+
+
+def test_a_wide_file_that_is_nearly_an_export_is_read(read):
+    assert read(",".join(f'"c{n}"' for n in range(200)) + "\r\n" + "1," * 199 + "x\r\n").shape == (1, 200)
 
 
 def test_parquet_keeps_every_value_and_a_named_index(tmp_path):

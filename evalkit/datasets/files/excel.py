@@ -21,6 +21,7 @@ from evalkit.datasets.files.cells import flat
 from evalkit.datasets.files.grid import Line, header_of, is_filled, locate, text_table, width
 
 _MOST_ROWS, _MOST_CHARACTERS = 1_048_575, 32_767  # Excel's own limits
+_CREATOR = "evalkit"
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 
 
@@ -33,6 +34,7 @@ def read_excel(path: Path, sheet: str | None, header: int | None) -> dict[str, S
     with closing(openpyxl.load_workbook(path, read_only=True)) as book:
         if sheet is not None and sheet not in book.sheetnames:
             raise InputError(f"There is no sheet {sheet!r}. {choices(sheet, book.sheetnames)}")
+        is_export = book.properties.creator == _CREATOR and not book.properties.lastModifiedBy
         shown = [each for each in book.worksheets if each.sheet_state == "visible"]
         sheets = {each.title: _rows(each) for each in (shown if sheet is None else [book[sheet]])}
     # A sheet of notes has one cell to a row, so it gives way to a sheet with a table.
@@ -45,12 +47,13 @@ def read_excel(path: Path, sheet: str | None, header: int | None) -> dict[str, S
         with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
             rows = [list(map(_computed, *pair)) for pair in zip(rows, _rows(book[name]), strict=True)]
     # Formatting alone can stretch a sheet to a million rows and 16,384 columns.
-    filled = [(number, list(map(_value, row))) for number, row in enumerate(rows, 1) if _count(row)]
+    filled = [(number, list(map(_value, row))) for number, row in enumerate(rows, 1) if is_export or _count(row)]
     size = max((width(cells) for _, cells in filled), default=0)
     lines: list[Line] = [(number, cells[:size] + [None] * (size - len(cells))) for number, cells in filled]
     first = header_of(lines, header)
     lines = [line for line in lines if line[0] > first[0]]
-    kept, positions = locate(_texts(first), text_table(map(_texts, lines), first), [number for number, _ in lines])
+    below, numbers = text_table(map(_texts, lines), first), [number for number, _ in lines]
+    kept, positions = locate(_texts(first), below, numbers, is_export=is_export)
     values = [lines[row][1] for row in kept.tolist()]
     return {name: [cells[at] for cells in values] for name, at in positions.items()}
 
@@ -89,6 +92,7 @@ def write_excel(table: Table, path: Path) -> None:
         *([_storable(value, name) for name, value in row.items()] for row in table.rows()),
     ]
     book = openpyxl.Workbook(write_only=True)
+    book.properties.creator = _CREATOR
     sheet = book.create_sheet()
     for row in rows:
         cells = [WriteOnlyCell(sheet, value) for value in row]

@@ -18,6 +18,10 @@ from evalkit.core.errors import EvalkitWarning, InputError
 
 SAMPLE = 100  # rows that settle the layout
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
+_USUAL_NAME = re.compile(
+    r"(\w+_)?(id|input|output|question|query|prompt|answer|response|reference|expected|context|text|label|score)",
+    re.IGNORECASE,
+)
 
 Line = tuple[int, Sequence[Any]]  # a row's number in the file, and its cells
 
@@ -39,27 +43,40 @@ def find_header(lines: Sequence[Line]) -> int:
     """The header's position in `lines`, of which none is empty.
 
     It is the first line, unless that is a title: a lone cell or a sentence above a wider table, or one of a few
-    short lines that an empty row sets apart from it.
+    short lines that an empty row sets apart from it, or that give a date or a number above the usual column names.
     """
     widths = [width(cells) for _, cells in lines[:SAMPLE]]
     for at in range(1, min(len(lines), 20)):
+        if all(is_note(cells) for _, cells in lines[:at]) and is_header(lines[at][1]):
+            return at
         is_wider = widths[at] > max(widths[:at]) and widths[at] >= median_high(widths)
         counts = [sum(map(is_filled, cells)) for _, cells in lines[: at + 1]] if is_wider else []
         is_wider = is_wider and counts[at] > max(counts[:at])
         is_apart = lines[at][0] > lines[at - 1][0] + 1
         is_title = at == 1 and is_sentence(lines[0][1], lines[1][1])
-        if (is_wider and (is_apart or is_title or max(counts[:at]) == 1)) or (is_apart and is_title):
+        is_named = is_wider and is_header(lines[at][1]) and not are_names(lines[0][1])
+        if (is_wider and (is_apart or is_title or is_named or max(counts[:at]) == 1)) or (is_apart and is_title):
             return at
     return 0
+
+
+def is_note(cells: Sequence[Any]) -> bool:
+    """A comment, or Excel's hint of the separator."""
+    return width(cells) == 1 and str(cells[0]).strip().lower().startswith(("#", "sep="))
+
+
+def is_header(cells: Sequence[Any]) -> bool:
+    """Whether these are words, and one is what data for evaluation usually calls a column."""
+    return are_names(cells) and any(_USUAL_NAME.fullmatch(cell.strip()) for cell in cells if cell)
 
 
 def is_sentence(cells: Sequence[Any], below: Sequence[Any]) -> bool:
     """A title that its commas have cut up has a space after each, unlike the names below it."""
     pieces = [cell for cell in cells[1:] if is_filled(cell)]
-    return bool(pieces) and all(map(is_spaced, pieces)) and not any(map(is_spaced, below)) and _are_names(below)
+    return bool(pieces) and all(map(is_spaced, pieces)) and not any(map(is_spaced, below)) and are_names(below)
 
 
-def _are_names(cells: Sequence[Any]) -> bool:
+def are_names(cells: Sequence[Any]) -> bool:
     return all(isinstance(cell, str) and cell.strip()[0].isalpha() for cell in cells if is_filled(cell))
 
 
@@ -77,9 +94,9 @@ def header_of(lines: Iterable[Line], header: int | None) -> Line:
     if not top:
         raise InputError("It is empty. Export it again.")
     top = top[find_header(top) :]
-    if len(top) > 2 and _may_be_above_header(*top[:3]):
+    if len(top) > 2 and (other := top[1] if _may_be_above_header(*top[:3]) else _wider_names(top)):
         raise InputError(
-            f"The column names may be in row {top[0][0]} or in row {top[1][0]}. Pass that number as header=."
+            f"The column names may be in row {top[0][0]} or in row {other[0]}. Pass that number as header=."
         )
     return top[0]
 
@@ -87,12 +104,22 @@ def header_of(lines: Iterable[Line], header: int | None) -> Line:
 def _may_be_above_header(first: Line, second: Line, third: Line) -> bool:
     """Whether the first line could be headings that span several columns, or a title no wider than the table."""
     names, below = ([cell for cell in cells if is_filled(cell)] for _, cells in (first, second))
-    if not _are_names(below):
+    if not are_names(below):
         return False
     if len(below) > 1:
-        return len(names) <= len(below) - 2 or is_sentence(first[1], second[1])
+        is_dated = is_header(below) and any(str(name)[0].isdigit() for name in names)
+        return len(names) <= len(below) - 2 or is_dated or is_sentence(first[1], second[1])
     is_apart = second[0] > first[0] + 1 and third[0] == second[0] + 1
     return is_apart and len(names) == 1 and " " in str(names[0]).strip() and below[0].isidentifier()
+
+
+def _wider_names(lines: Sequence[Line]) -> Line | None:
+    """The line that could be the header, if the first has no name for the last column that most rows fill."""
+    first, usual = lines[0][1], median_high(width(cells) for _, cells in lines)
+    if is_header(first) or not width(first) < usual <= len(first):
+        return None
+    line = next(line for line in lines if width(line[1]) >= usual)
+    return line if are_names(line[1]) else None
 
 
 def _is_total(last: Sequence[Any], before: Sequence[Any]) -> bool:
@@ -116,13 +143,14 @@ def text_table(lines: Iterable[Line], header: Line, remedy: str = "") -> pa.Tabl
     return pa.table({str(at): texts.take(np.arange(at, len(texts), size)) for at in range(size)})
 
 
-def locate(header: Line, below: pa.Table, numbers: Sequence[int]) -> tuple[Any, dict[str, int]]:
+def locate(header: Line, below: pa.Table, numbers: Sequence[int], *, is_export: bool) -> tuple[Any, dict[str, int]]:
     """The positions of the data's rows in the `text_table` below the header, and of each named column.
 
-    Empty rows, a repeated header, a last row of totals and empty columns with no name are left out.
+    Empty rows, a repeated header, a last row of totals and empty columns with no name are left out. In an export of
+    ours, an empty row is a row of nulls, and stays.
     """
-    is_data = ~_rows_where(below, lambda at, cells: _are_blank(cells))
-    last = np.flatnonzero(is_data)[:-3:-1].tolist()
+    is_empty = _rows_where(below, lambda at, cells: _are_blank(cells))
+    is_data, last = ~is_empty | is_export, np.flatnonzero(~is_empty)[:-3:-1].tolist()
     if len(last) == 2 and _is_total(*([column[row].as_py() for column in below.columns] for row in last)):
         warnings.warn(f"Row {numbers[last[0]]} holds totals, so it was left out.", EvalkitWarning, stacklevel=4)
         is_data[last[0]] = False

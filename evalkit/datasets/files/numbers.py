@@ -13,25 +13,29 @@ from evalkit.core.errors import InputError
 # No leading zero or plus sign, and no more digits than the type holds: those are codes and phone numbers.
 _WHOLE = r"-?(0|[1-9][0-9]{0,17})"
 _DECIMAL = r"-?((0|[1-9][0-9]{0,14})(\.[0-9]+([eE][-+]?[0-9]+)?|[eE][-+][0-9]+)?|\.[0-9]+|inf)"
+SHORTEST = r"-?((0|[1-9][0-9]{0,14})(\.(0|0*([1-9][0-9]{0,15})?[1-9]))?(e[-+][0-9]+)?|inf)"  # as a float prints
 _COMMA_DECIMAL = r"-?[0-9]+(([.\s]|\xc2\xa0|\xe2\x80[\x80-\x8a\xaf])[0-9]{3})*(,[0-9]+)?"  # with UTF-8's spaces
 _GROUPED = r"-?[1-9][0-9]{0,2}[.,][0-9]{3}"  # thousands, or three decimals
 _NUMBER_LIKE = re.compile(r"[-+.,0-9eEinf\s]*")
+_ANSWERS = re.compile(r"(.*[ _])?answer|(expected[ _])?output|expected|reference|response", re.IGNORECASE)
 
 
-def read_numbers(columns: Mapping[str, pa.ChunkedArray], separator: str) -> dict[str, pa.Array]:
+def read_numbers(columns: Mapping[str, pa.ChunkedArray], separator: str, *, is_export: bool) -> dict[str, pa.Array]:
     """The columns in which every cell is plainly a number, converted."""
     likely = {name: cells for name, cells in columns.items() if _may_be_numbers(cells)}
-    has_decimal_comma = separator != "," and any(_has_decimal_comma(_trimmed(cells)) for cells in likely.values())
+    may_have_commas = separator != "," and not is_export
+    with_commas = {name for name, cells in likely.items() if may_have_commas and _has_decimal_comma(_trimmed(cells))}
     numbers = {}
     for name, typed in likely.items():
         cells = _trimmed(typed)
-        dotted = pc.replace_substring(cells, ",", ".") if has_decimal_comma else cells
-        joined = _joined(dotted)
-        kind = pa.int64() if _are(joined, _WHOLE) else pa.float64() if _are(joined, _DECIMAL) else None
+        # Only between semicolons does one column's decimal comma settle another's "1,200".
+        has_comma = name in with_commas or (with_commas and separator == ";")
+        dotted = pc.replace_substring(cells, ",", ".") if has_comma else cells
+        kind = _kind(_joined(dotted), as_spelled=is_export or bool(_ANSWERS.fullmatch(name)))
         if kind is None or cells.null_count == len(cells):
             continue
         # Spreadsheets separate by semicolons where the dot groups thousands.
-        found = _holding(cells, ".") if has_decimal_comma or separator == ";" else cells[:0]
+        found = _holding(cells, ".") if with_commas or separator == ";" else cells[:0]
         if len(found) and _are(_joined(found), _GROUPED):
             raise InputError(
                 f"In the column {name!r}, the dot in {found[0].as_py()!r} may mark decimals or thousands. "
@@ -39,6 +43,20 @@ def read_numbers(columns: Mapping[str, pa.ChunkedArray], separator: str) -> dict
             )
         numbers[name] = dotted.cast(kind)
     return numbers
+
+
+def _kind(joined: pa.Array, *, as_spelled: bool) -> pa.DataType | None:
+    """The type that holds these cells. `as_spelled` is for what may be answers, where 3.10 is not 3.1."""
+    if _are(joined, _WHOLE):
+        return pa.int64()
+    is_decimal = _are(joined, SHORTEST) or (not as_spelled and _are(joined, _DECIMAL) and _is_even(joined, "."))
+    return pa.float64() if is_decimal else None
+
+
+def _is_even(joined: pa.Array, mark: str) -> bool:
+    """A format pads every number with zeros to one length, or none. So 3.9 and 3.10 are versions or sections."""
+    padded = pc.extract_regex(joined, rf"[{mark}](?P<digits>[0-9]+0)(?:\xff|$)")[0].as_py()
+    return not padded or _are(joined, rf"[^{mark}\xff]*([{mark}][0-9]{{{min(len(padded['digits']), 99)}}})?")
 
 
 def _may_be_numbers(cells: pa.ChunkedArray) -> bool:
@@ -68,4 +86,6 @@ def _holding(cells: pa.Array, mark: str) -> pa.Array:
 
 
 def _has_decimal_comma(cells: pa.Array) -> bool:
-    return not _are(_joined(_holding(cells, ",")), _GROUPED) and _are(_joined(cells), _COMMA_DECIMAL)
+    if _are(_joined(_holding(cells, ",")), _GROUPED):
+        return False
+    return _are(joined := _joined(cells), _COMMA_DECIMAL) and _is_even(joined, ",")

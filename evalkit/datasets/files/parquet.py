@@ -18,6 +18,12 @@ _ENCODED = {b"evalkit": b"values-1"}  # marks a column of text in the form of `s
 
 def read_parquet(path: Path) -> dict[str, list[Any] | pa.ChunkedArray]:
     table = pq.read_table(path)
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        # pandas stores evenly spaced ids as a note of their range. It outlives a filter by another program.
+        if isinstance(index, dict) and index["name"] is not None and str(index["name"]) not in table.column_names:
+            ids = range(index["start"], index["stop"], index["step"])
+            if len(ids) == len(table):
+                table = table.append_column(str(index["name"]), pa.array(ids, pa.int64()))
     return {
         field.name: list(map(decode, column.to_pylist())) if field.metadata == _ENCODED else column
         for field, column in zip(table.schema, table.columns, strict=True)

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from evalkit.core.errors import InputError
 from evalkit.core.frames import Table
 from evalkit.datasets.files.cells import jsonable
+from evalkit.datasets.files.grid import is_header
 from evalkit.store.values import TAG, encode
 
 _MOST_CELLS = 200_000_000
 _NEXT = re.compile(r"\S")
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 def read_json(content: str, *, one_row_a_line: bool) -> dict[str, Sequence[Any]]:
@@ -55,20 +57,58 @@ def _rows(document: Any) -> list[Any]:
         return document if isinstance(document, list) else [document]
     values = list(document.values())
     if {"columns", "data"} <= document.keys() <= {"columns", "index", "data"}:
-        return [dict(zip(document["columns"], row, strict=True)) for row in document["data"]]
+        rows = [dict(zip(document["columns"], row, strict=True)) for row in document["data"]]
+        return _indexed(document.get("index", range(len(rows))), rows)
     lists = [name for name, value in document.items() if isinstance(value, list) and value and type(value[0]) is dict]
     are_columns = all(isinstance(value, list) and len(value) == len(values[0]) for value in values)
     if are_columns and len(lists) < len(values):
         return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
     if values and all(isinstance(value, dict) for value in values):
-        if all(value.keys() == values[0].keys() for value in values) and all(map(str.isdigit, values[0])):
-            return [{name: column[index] for name, column in document.items()} for index in values[0]]
-        return [{"key": key} | row for key, row in document.items()]
+        if all(value.keys() == values[0].keys() for value in values) and _is_by_column(document):
+            index = list(map(int, values[0]) if all(map(_WHOLE.fullmatch, values[0])) else values[0])
+            return _indexed(index, [{name: column[key] for name, column in document.items()} for key in values[0]])
+        return _indexed(list(document), values)
     if len(lists) > 1:
         raise InputError(f"The keys {lists} each hold rows. Save one as a file, or pass that list to pd.DataFrame.")
     if lists:
         return list(document[lists[0]])
     return [document]
+
+
+def _indexed(index: Sequence[Any], rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The rows with their index as the column "key", unless it only counts them."""
+    if list(index) == list(range(len(rows))):
+        return rows
+    name = "key"
+    while any(name in row for row in rows):
+        name = f"_{name}"
+    return [{name: key} | row for key, row in zip(index, rows, strict=True)]
+
+
+def _is_by_column(document: dict[str, dict[str, Any]]) -> bool:
+    """Whether the outer keys name the columns, as pandas writes by default, or the inner keys do."""
+    inner = next(iter(document.values()))
+    if all(key.removeprefix("-").isdigit() for key in inner):
+        return True
+    by_column = _signs_of_columns(document, (column.values() for column in document.values()))
+    by_row = _signs_of_columns(inner, ([row[name] for row in document.values()] for name in inner))
+    if by_column == by_row:
+        raise InputError(
+            f"Its columns may be {list(document)[:3]} or {list(inner)[:3]}. Save it as a list of rows, or use "
+            'pd.read_json, with orient="columns" for the first and orient="index" for the second.'
+        )
+    return by_column > by_row
+
+
+def _signs_of_columns(names: Collection[str], columns: Iterable[Iterable[Any]]) -> tuple[bool, ...]:
+    """The surest first: names that are not numbers, one type to a column, a usual name, a name that is one word."""
+    kinds = ({float if kind is int else kind for kind in map(type, cells)} - {type(None)} for cells in columns)
+    return (
+        not all(map(str.isdigit, names)),
+        all(len(each) <= 1 for each in kinds),
+        any(is_header([name]) for name in names),
+        any(name.replace("_", "").isalpha() for name in names),
+    )
 
 
 def write_json(table: Table, path: Path, *, one_row_a_line: bool) -> None:

@@ -25,11 +25,15 @@ PIECE = 2**23  # bytes
 
 @dataclass(frozen=True)
 class Dialect:
-    """How cells are set apart. `spaced` is typed as "a, b, c", and without `quoting` a quote is a character."""
+    """How cells are set apart. `spaced` is typed as "a, b, c", and without `quoting` a quote is a character.
+
+    Without `empty_lines`, a line with no character at all is not a row.
+    """
 
     separator: str
     spaced: bool = False
     quoting: bool = True
+    empty_lines: bool = True
 
     def lines(self, content: bytes, *, strict: bool = True, first: int = 1) -> Iterator[Line]:
         """Every row with its number, read only as far as it is asked for."""
@@ -43,7 +47,7 @@ class Dialect:
         )
         number = first - 1
         try:
-            for number, cells in enumerate(rows, first):
+            for number, cells in enumerate(rows if self.empty_lines else filter(None, rows), first):
                 yield number, cells
         except csv.Error as error:
             raise InputError(
@@ -96,7 +100,10 @@ class Dialect:
         # As one block, since Arrow drops the line feed of a quoted "\r\n" that lies across two.
         reading = pyarrow.csv.ReadOptions(column_names=schema.names, block_size=len(piece) + 1, use_threads=False)
         parsing = pyarrow.csv.ParseOptions(
-            delimiter=self.separator, quote_char=self.quoting and '"', newlines_in_values=True, ignore_empty_lines=False
+            delimiter=self.separator,
+            quote_char=self.quoting and '"',
+            newlines_in_values=True,
+            ignore_empty_lines=not self.empty_lines,
         )
         converting = pyarrow.csv.ConvertOptions(column_types=schema, null_values=[""], strings_can_be_null=True)
         try:

@@ -34,7 +34,7 @@ _WRITABLE = [*_SEPARATORS, ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx"]
 def read_table(
     path: str | os.PathLike[str],
     *,
-    text: str | Sequence[str] = (),
+    text: str | Sequence[str] | bool = (),
     header: int | None = None,
     separator: str | None = None,
     sheet: str | None = None,
@@ -43,12 +43,12 @@ def read_table(
     """Read a CSV, TSV, JSON, JSON Lines, Parquet or Excel file as a pandas frame. Text formats may end in `.gz`.
 
     The separator is found, and empty rows and a title above the header are skipped. In a CSV or TSV file, a column
-    becomes numbers only if every cell is plainly one. All else stays as typed: "007", "None", "N/A", "true", a date.
-    Only an empty cell is null. Other formats keep their own types.
+    becomes numbers only if every cell is plainly one. All else stays as typed: "007", "None", "N/A", "true", a date,
+    "3.10" beside "3.9" or as an answer. Only an empty cell is null. Other formats keep their own types.
 
     Args:
         path: The file.
-        text: Columns to read as text even if they hold only numbers.
+        text: Columns to read as text even if they hold only numbers, or `True` for all.
         header: The row of the column names, counted from 1, where that cannot be told.
         separator: The character between cells, where that cannot be told.
         sheet: The sheet to read, if several hold data.
@@ -77,7 +77,7 @@ def read_table(
             columns = read_delimited(_read_utf8(file, encoding), _SEPARATORS[suffix], separator, header, text)
         else:
             columns = read_json(read_text(file, encoding), one_row_a_line=suffix != ".json")
-        for name in text:
+        for name in list(columns) if text is True else text or ():
             if name not in columns:
                 raise InputError(f"There is no column {name!r} to read as text. {choices(name, columns)}")
             if suffix not in _SEPARATORS:
@@ -111,8 +111,8 @@ def write_table(data: Any, path: str | os.PathLike[str]) -> None:
     """Write a frame, a list of dicts or a dataset as CSV, TSV, JSON, JSON Lines, Parquet or Excel.
 
     Text is UTF-8, and never runs as a formula: in CSV and TSV, a cell that begins with `=`, `+`, `-` or `@` gets an
-    apostrophe in front, which `read_table` takes off again. A named pandas index is written as columns. Only Parquet
-    keeps every type. If writing fails, an earlier file of that name is left as it was.
+    apostrophe in front, which `read_table` takes off again; a negative number needs none. A named pandas index is
+    written as columns. Only Parquet keeps every type. A failed write leaves an earlier file of that name as it was.
     """
     file = Path(path).expanduser().resolve()
     suffix = _suffix(Path(path).name.lower(), _WRITABLE)
