@@ -89,7 +89,8 @@ def add_examples(
     """Add rows to a dataset as its next version, creating it if need be. The arguments are those of `save_dataset`.
 
     A row whose id is there already updates that example: its cells replace the old ones, except where they are null.
-    So a frame of `example_id` and `label` adds labels, and adding the same rows twice changes nothing.
+    So a frame of `example_id` and `label` adds labels, and adding the same rows twice changes nothing. A name as
+    `split` moves such an example too; shares, such as `{"dev": 1}`, leave it where it is.
     """
     return _write(data, name, key, split, metadata, replace=False)
 

@@ -12,7 +12,7 @@ from evalkit.core.output import Dtype, frame_like
 from evalkit.evaluators.results import SCORE_COLUMNS, USAGE_COLUMNS
 from evalkit.tracing.formats.fields import read_time
 from evalkit.tracing.frame import from_frame, paused_collector, times, trees
-from evalkit.tracing.summary import trace_row
+from evalkit.tracing.summary import OURS, trace_row
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,11 +38,12 @@ def to_rows(spans: Any) -> pd.DataFrame:
     | `reference` | The retrieved chunks, each once; a reranker's choice if there is one. Null with no retrieval. |
     | `output` | What a `traceable` root returned, or else the final answer's text. Null if the root failed. |
     | `tool_calls` | `{"name", "arguments"}` for each call that a model asked for or a tool span made, in order. |
-    | `messages` | The last model call's conversation, in OpenAI's style. |
+    | `messages` | The last model call's conversation, or the root's argument `messages` continued by the trace. |
 
     Beside them: `trace_id`, `name`, `start_time`, `error`, `seconds`, `tokens`, `cost_usd`, `session_id`, `project`,
     `metadata` and `arguments`. Each argument of a `traceable` root is also a column, so that an experiment's
-    evaluators fit as they are. It replaces a column of its name, but for `trace_id`, `start_time` and `output`.
+    evaluators fit as they are. It replaces a column of its name, but for those that say what happened: `output`,
+    `tool_calls`, `messages`, `error`, `seconds`, `tokens`, `cost_usd`, `trace_id` and `start_time`.
     """
     table = Table(spans)
     for name in ("trace_id", "span_id", "parent_id", "kind", "output_format"):
@@ -55,7 +56,7 @@ def rows_frame(rows: list[Json]) -> pd.DataFrame:
     import pandas as pd
 
     columns: dict[str, tuple[Dtype, list[Any]]] = {}
-    arguments: dict[str, Dtype] = {name: "object" for row in rows for name in row["arguments"] if name != "arguments"}
+    arguments: dict[str, Dtype] = {name: "object" for row in rows for name in row["arguments"] if name not in OURS}
     for name, dtype in (COLUMNS | arguments).items():
         values = [row.get(name) for row in rows]
         if name in ("input", "output", *arguments) and all(isinstance(value, str | None) for value in values):
@@ -75,7 +76,7 @@ def to_dataset(traces: Any, name: str, *, split: str | None = None) -> Dataset:
     Args:
         traces: A frame from `read_traces`, `to_rows` or `failures`. Columns that you added are kept.
         name: The dataset. It is created if it is new.
-        split: The split of the new examples.
+        split: The split of the new examples. One that is in a split already stays there.
     """
     from evalkit.datasets import add_examples
     from evalkit.datasets.ids import identities
@@ -91,14 +92,15 @@ def to_dataset(traces: Any, name: str, *, split: str | None = None) -> Dataset:
     for row in table.rows():
         arguments = row["arguments"] or {}
         if arguments or row["input"] is not None:
-            keys.append({"input": row["input"]} | {name: row.get(name, value) for name, value in arguments.items()})
+            given = {name: value if name in OURS else row.get(name, value) for name, value in arguments.items()}
+            keys.append({"input": row["input"]} | given)
             kept = {name: row[name] for name in row if name in ("trace_id", *recorded) or name not in COLUMNS}
-            examples.append(
-                keys[-1] | {f"recorded_{n}" if n in recorded else n: kept[n] for n in kept if n not in arguments}
-            )
+            kept = {name: value for name, value in kept.items() if name in OURS or name not in arguments}
+            examples.append(keys[-1] | {f"recorded_{n}" if n in recorded else n: kept[n] for n in kept} | given)
     if not examples:
         raise InputError(f"None of these {len(table):,} traces has an input, so there is nothing to add to {name!r}.")
     if left_out := len(table) - len(examples):
         warnings.warn(f"{left_out:,} traces have no input, and were left out.", EvalkitWarning, stacklevel=2)
     latest = dict(zip(identities(Table(keys), None), examples, strict=True))
-    return add_examples([{"example_id": key} | example for key, example in latest.items()], name, split=split)
+    rows = [{"example_id": key} | example | ({"split": None} if split else {}) for key, example in latest.items()]
+    return add_examples(rows, name, split=split and {split: 1})  # unlike a name, a share moves no example

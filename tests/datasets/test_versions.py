@@ -85,6 +85,15 @@ def test_no_example_changes_split_as_the_dataset_grows():
     assert column(dev, "split") == ["dev"] * len(dev)
 
 
+def test_traces_that_are_added_again_stay_in_their_split():
+    app = ek.traceable(lambda question: "Yes")
+    app("old")
+    ek.tracing.to_dataset(ek.read_traces(), "traced", split="test")
+    app("new")
+    grown = ek.tracing.to_dataset(ek.read_traces(), "traced", split="dev")
+    assert dict(zip(column(grown, "question"), column(grown, "split"), strict=True)) == {"old": "test", "new": "dev"}
+
+
 def test_values_and_a_named_index_survive():
     cells = {"n": [2**62 + 1, None], "big": [2**80, 1], "mixed": ["007", 7], "on": [date(2025, 1, 2), {"a": [1]}]}
     frame = pd.DataFrame(cells, index=pd.Index(["t1", "t2"], name="trace_id"), dtype=object)
