@@ -21,11 +21,12 @@ def read_json(body: bytes) -> Any:
 
 
 def read_usage(usage: Any, given: str = "prompt_tokens", produced: str = "completion_tokens") -> Tokens | None:
-    """The counts in a `usage` object with these names, or `None`. A server that does not count may send 0 or -1."""
-    if not (prompt := _count(usage, given)):
-        return None
+    """The counts in a `usage` object with these names, or `None`. A server that does not count may send zeros."""
+    prompt = _count(usage, given)
     # Some servers count thinking in the total only, and it is billed as output.
     tokens = Tokens(prompt, max(_count(usage, produced), _count(usage, "total_tokens") - prompt))
+    if not (prompt or (tokens.output and usage.get(given) == 0)):
+        return None
     if details := usage.get(f"{given}_details"):
         tokens.cache_read, tokens.cache_write = _count(details, "cached_tokens"), _count(details, "cache_write_tokens")
     return tokens
