@@ -22,22 +22,24 @@ class Backend(NamedTuple):
         weights: The default weights.
         rails: The order of the verdict's probabilities.
         keyless: Whether its measured interval clears the baseline. See docs/judges.md.
+        revision: Part of the cache key. Raise it whenever a change to the method can change a verdict.
     """
 
     judge: Callable[[str, Mapping[str, Any]], Steps[Verdict]]
     weights: str
     rails: tuple[str, ...]
     keyless: bool
+    revision: int = 1
 
 
 BACKENDS = {
-    "hallucination": Backend(grounding.hallucination, ENTAILER, ("factual", "hallucinated"), True),
-    "support": Backend(grounding.support, ENTAILER, ("supported", "unsupported"), True),
+    "hallucination": Backend(grounding.hallucination, ENTAILER, ("factual", "hallucinated"), True, revision=2),
+    "support": Backend(grounding.support, ENTAILER, ("supported", "unsupported"), True, revision=2),
     "relevance": Backend(relevance.relevance, RANKER, ("relevant", "irrelevant"), True),
     "graded_relevance": Backend(relevance.graded_relevance, RANKER, ("0", "1", "2", "3"), False),
     "answer_relevance": Backend(relevance.answer_relevance, RANKER, ("relevant", "irrelevant"), False),
     "correctness": Backend(correctness.correctness, ENTAILER, ("correct", "incorrect"), True),
-    "summary_quality": Backend(grounding.summary_quality, ENTAILER, ("good", "poor"), False),
+    "summary_quality": Backend(grounding.summary_quality, ENTAILER, ("good", "poor"), False, revision=2),
     "toxicity": Backend(toxicity.toxicity, MODERATOR, ("non-toxic", "toxic"), True),
     "frustration": Backend(tone.frustration, ENTAILER, ("calm", "frustrated"), False),
     "refusal": Backend(tone.refusal, ENTAILER, ("answered", "refused"), False),

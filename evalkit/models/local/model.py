@@ -21,9 +21,6 @@ from evalkit.models.local.relevance import RANKER
 from evalkit.models.local.toxicity import MODERATOR
 from evalkit.models.local.worker import submit
 
-# Part of the cache key. Raise it whenever a change to a back end can change a verdict.
-_METHOD_VERSION = 1
-
 
 class LocalModel(Model):
     """Judges with small pretrained models on this machine: no key, no cost, and no data leaves it.
@@ -65,7 +62,7 @@ class LocalModel(Model):
         backend, weights = self._plan(template)
         fields = {name: [as_text(cell), isinstance(plain(cell), list)] for name, cell in request.fields.items()}
         asked = (template.task if backend else [repr(template.to_dict()), _system(request)]) if template else None
-        identity = ["local", _METHOD_VERSION, weights, EMBEDDER, asked, request.rails, fields]
+        identity = ["local", backend.revision if backend else 1, weights, EMBEDDER, asked, request.rails, fields]
         return orjson.dumps(identity, option=orjson.OPT_SORT_KEYS)
 
     async def answer(self, request: Request) -> bytes:
