@@ -13,10 +13,9 @@ from evalkit.agents.board import MEASURES, WHOLE, Leaderboard
 from evalkit.core.errors import InputError
 from evalkit.core.frames import Table
 from evalkit.evaluators.blame import app_failed, has_error, worst_score
-from evalkit.evaluators.columns import keys, numeric
+from evalkit.evaluators.columns import keys, numeric, with_repeats_joined
 from evalkit.experiments.experiment import Experiment, as_experiment
 from evalkit.experiments.metrics import metrics_of
-from evalkit.experiments.repeats import unnumbered
 
 
 def leaderboard(
@@ -44,7 +43,7 @@ def leaderboard(
     """
     frames = []
     for name, source in _sources(data):
-        table = Table(source.layout.frame if isinstance(source, Experiment) else source)
+        table = with_repeats_joined(Table(source.results if isinstance(source, Experiment) else source))
         if not len(table):
             raise InputError(f"There are no rows to rank{f' for {name!r}' if name else ''}. Check the data's filter.")
         score = _score_column(table, score)
@@ -55,8 +54,6 @@ def leaderboard(
         frame.insert(1, "dataset", _names(table, by) if (by := dataset or _any(table, "dataset", "domain")) else WHOLE)
         frame.insert(2, "task", _names(table, key) if (key := task or _any(table, "task_id", "example_id")) else None)
         if isinstance(source, Experiment):
-            if key == "example_id":
-                frame["task"] = np.repeat(np.array(unnumbered(source.record), dtype=object), source.repetitions)
             if source.dataset and not by:
                 frame["dataset"] = source.dataset["name"]
             if (metric := metrics_of(source).get(score.removesuffix("_score"))) and not metric.higher_is_better:

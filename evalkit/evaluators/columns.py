@@ -35,3 +35,10 @@ def keys(table: Table, name: str) -> tuple[Array, list[Any]]:
     if (codes < 0).any():
         raise InputError(f"{name!r} is null in {(codes < 0).sum():,} rows. Fill it in, or drop those rows.")
     return codes, distinct
+
+
+def with_repeats_joined(table: Table) -> Table:
+    """An experiment's results, in which rows that repeat an example have its `example_id`."""
+    if "example_id" in table.columns and (repeats := getattr(table.native, "attrs", {}).get("repeats")):
+        return Table(table.native.assign(example_id=[repeats.get(key, key) for key in table.column("example_id")]))
+    return table

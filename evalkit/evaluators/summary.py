@@ -13,7 +13,7 @@ from evalkit.core.errors import InputError, choices
 from evalkit.core.frames import Table
 from evalkit.display import html_card, html_table, plot_estimates, text_table
 from evalkit.evaluators.blame import app_failed, is_experiment, worst_score
-from evalkit.evaluators.columns import numeric, series
+from evalkit.evaluators.columns import numeric, series, with_repeats_joined
 from evalkit.evaluators.pairwise import SHARES, settled
 from evalkit.stats import Estimate
 from evalkit.stats.inputs import Array, aligned, cluster_codes, factorize, warn
@@ -102,7 +102,7 @@ def summarize(results: Any, *, by: Any = None, clusters: Any = None) -> Summary:
         evaluator                  mean  scored  failed  errors
         short      1.000 [0.207, 1.000]       1       1  1 missing_input
     """
-    table = Table(results)
+    table = with_repeats_joined(Table(results))
     found = [name.removesuffix("error") for name in map(str, table.columns) if f"_{name}".endswith("_error")]
     prefixes = [prefix for prefix in found if {f"{prefix}score", f"{prefix}cached"} & set(table.columns)]
     if not prefixes and (table.columns or len(table)):

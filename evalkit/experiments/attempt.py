@@ -8,6 +8,7 @@ import time
 from contextvars import ContextVar
 from typing import Any
 
+from evalkit.core.cells import copied
 from evalkit.core.errors import RowFailure, RunStopped
 from evalkit.core.frames import Row
 from evalkit.experiments.task import NoInput, Outcome, Task
@@ -69,13 +70,6 @@ async def attempt(
     seconds = None if math.isnan(seconds) else float(seconds)
     tokens, cost = _spent(span, usage)
     return Attempt(number, without_keys(error), seconds, tokens, cost, span.trace_id, details, output), outcome
-
-
-def copied(value: Any) -> Any:
-    """Fresh lists and dicts, so that an app which appends to its messages changes no other call's."""
-    if type(value) is dict:
-        return {key: copied(item) for key, item in value.items()}
-    return [copied(item) for item in value] if type(value) is list else value
 
 
 def _ends_the_run(raised: BaseException) -> bool:

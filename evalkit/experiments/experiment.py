@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from evalkit.core.errors import InputError
 from evalkit.display import clip, html_card, html_table, text_table
+from evalkit.experiments.repeats import unnumbered
 from evalkit.experiments.results import Layout, lay_out
 from evalkit.store.experiments import ExperimentStore, Record
 
@@ -56,6 +57,10 @@ class Experiment:
         frame.attrs["higher_is_better"] = {
             metric: evaluators[name]["higher_is_better"] for metric, name in self.layout.metrics.items()
         }
+        # And which rows repeat an example, though their ids were numbered apart.
+        originals = zip(self.record.example_ids, unnumbered(self.record), strict=True)
+        if repeats := {key: original for key, original in originals if key != original}:
+            frame.attrs["repeats"] = repeats
         return frame
 
     @property

@@ -95,8 +95,8 @@ def run_experiment(
     table = examples_table(data.to_pandas() if dataset else data, repetitions)
     calls = plan_calls(task, table, run, columns, concurrency, timeout)
     scorers = plan_scorers(evaluators, table.columns, calls.task.details, run, columns, calls.sources)
-    arguments = list(map(calls.arguments, table.rows(calls.reads)))
-    rows = list(table.rows(columns_read(scorers, table.columns)))
+    arguments = list(map(calls.arguments, table.rows(calls.reads, written=True)))
+    rows = list(table.rows(columns_read(scorers, table.columns), written=True))
     settings = {
         "columns": table.columns,
         "repetitions": int(repetitions),

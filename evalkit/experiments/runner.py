@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from evalkit.core.cells import plain
+from evalkit.core.cells import copied, plain
 from evalkit.core.errors import InputError, RunStopped
 from evalkit.core.frames import Binding, Columns, Row
 from evalkit.core.score import Score
 from evalkit.evaluators.base import Evaluator, failed, first_error
 from evalkit.evaluators.evaluation import score_row
-from evalkit.experiments.attempt import attempt, copied
+from evalkit.experiments.attempt import attempt
 from evalkit.experiments.results import MEASURES
 from evalkit.experiments.scores import any_scored, decode_scores, encode_scores
 from evalkit.experiments.task import Task

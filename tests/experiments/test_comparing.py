@@ -122,6 +122,8 @@ def test_repeats_in_the_data_count_as_repetitions_do(kind):
 
     assert line(ek.compare(old, run("new", [1] * 30, rows=rows)), "right")[["p_value", "n"]].tolist() == [0.5, 150]
     assert old.metrics["right"].low == pytest.approx(repeated.metrics["right"].low)
+    assert ek.summarize(old.results).rows[0]["mean"].low == pytest.approx(repeated.metrics["right"].low)
+    assert ek.agents.leaderboard({"old": old.results}).scores["old"].low == pytest.approx(repeated.metrics["right"].low)
     assert ek.agents.leaderboard(old).scores["old"].low == pytest.approx(repeated.metrics["right"].low)
     assert old.results["example_id"].is_unique
     assert "count 30 examples" in repr(old)

@@ -343,3 +343,11 @@ def test_a_models_key_of_any_shape_is_not_stored_when_the_task_quotes_it(home, s
 
     assert set(errors) == {"task_error: PermissionError: Refused [key] and [key]"}
     assert all(b"5b4a3928" not in file.read_bytes() for file in home.iterdir())
+
+
+def test_a_float32_reaches_the_task_and_its_evaluators_as_it_was_written():
+    data = pd.DataFrame({"price": [19.99], "reference": [19.99]}, dtype="float32")
+
+    results = run(data, lambda price: f"${price}", [ek.checks.numeric_match()]).results
+
+    assert (results["output"][0], results["numeric_match_score"][0]) == ("$19.99", 1)
