@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from evalkit.core.cells import is_number
@@ -11,7 +11,7 @@ from evalkit.core.frames import Columns, Table
 from evalkit.core.messages import Json
 from evalkit.core.score import Score
 from evalkit.evaluators.base import Evaluator, check_placeholders
-from evalkit.evaluators.evaluation import score_row
+from evalkit.evaluators.evaluation import check_mapped, score_row
 from evalkit.runtime.run import Run
 from evalkit.runtime.usage import Usage
 from evalkit.tracing.rows import COLUMNS
@@ -41,10 +41,11 @@ def record(trace: Trace, source: str, evaluator: Evaluator, scores: Mapping[str,
         attach(trace.id, name, source, score, trace, cost_usd=cost, **fields)
 
 
-def check_live(evaluators: Iterable[Evaluator], run: Run, columns: Any, arguments: Collection[str] = ()) -> None:
+def check_live(evaluators: Sequence[Evaluator], run: Run, columns: Any, arguments: Collection[str] = ()) -> None:
     """Raise for every mistake that can be known before the first row. `arguments` are further columns of it."""
     if not isinstance(columns, Mapping | None):
         raise InputError('columns must map variables to columns, such as columns={"output": "answer"}.')
+    check_mapped(columns or {}, evaluators)
     for evaluator in evaluators:
         check_placeholders(evaluator.asks, [*COLUMNS, *arguments], columns)
         evaluator.check(run)

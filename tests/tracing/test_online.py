@@ -204,6 +204,8 @@ def test_scores_over_time_have_intervals_and_count_the_gaps(make_frame):
     [
         (lambda: ek.tracing.monitor(nut_free, sample=10), "from 0 to 1"),
         (lambda: ek.tracing.monitor(POLITE, model=ek.OpenAIModel("x", api_key="k"), budget=1), "needs a price"),
+        (lambda: ek.tracing.monitor(nut_free, columns={"ouput": "input"}), "Did you mean 'output'"),
+        (lambda: ek.tracing.guard(nut_free, fallback="", columns={"ouput": "input"}), "Did you mean 'output'"),
         (lambda: ek.tracing.feedback(None, True), "current_span"),
         (lambda: ek.tracing.plot_scores(), "no scores"),
         (lambda: ek.tracing.over_time(every="often"), "length of time"),
