@@ -47,8 +47,8 @@ class Table:
             self.kind, self.columns = "pandas", list(data.columns)
         elif polars is not None and isinstance(data, polars.DataFrame):
             self.kind, self.columns = "polars", list(data.columns)
-        elif isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data):
-            self.kind, self.columns = "list", list({name: None for row in data for name in row})
+        elif isinstance(data, list | tuple) and all(issubclass(kind, Mapping) for kind in set(map(type, data))):
+            self.kind, self.columns = "list", list(dict.fromkeys(chain.from_iterable(data)))
         else:
             is_path = isinstance(data, str | os.PathLike)
             raise InputError(
