@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import orjson
@@ -90,18 +90,23 @@ class RemoteModel(Model):
             [self.url, self.path, model, self.params, *self.transport.routing], option=orjson.OPT_SORT_KEYS
         )
         self._portable = client is None and not (headers or query or sdk.base_url.userinfo or sdk.base_url.query)
-        self._options: Json = {"base_url": self.url, "price": price, **limits}
+        self._own_key: str | None = None  # its digest, or NO_KEY for a placeholder
+        if api_key and _digest(api_key) != _digest(os.environ.get("OPENAI_API_KEY", "")):
+            self._own_key = _digest(api_key) if self.transport.keys else NO_KEY
 
     @cached_property
     def transport(self) -> SdkTransport:
         """An unpickled model connects at first use, so a Ray worker, which sends nothing, never loads the SDK."""
-        return _connect(None, self.url, None, {}, {})
+        # The environment's key may be another provider's, and must not go to this one.
+        if self._own_key not in (None, NO_KEY, _digest(os.environ.get("OPENAI_API_KEY", ""))):
+            raise InputError(f"{self!r} lost its api_key= on the way to this process. Build the model here.")
+        return _connect(None, self.url, NO_KEY if self._own_key == NO_KEY else None, {}, {})
 
     @cached_property
     def endpoint(self) -> Endpoint:
         sdk = self.transport.client
         account = repr((self.url, self.name, self.path, sdk.api_key, sdk.organization, sdk.project))
-        return _endpoint(hashlib.sha256(account.encode()).hexdigest())
+        return _endpoint(_digest(account))
 
     @property
     def refused(self) -> set[str | bytes]:
@@ -163,22 +168,31 @@ class RemoteModel(Model):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r}, base_url={self.url!r})"
 
+    def __copy__(self) -> Self:
+        return self
+
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
     def __getstate__(self) -> Json:
-        """Pickle without the key. Whoever loads it to send requests needs OPENAI_API_KEY."""
-        self.recipe()  # which refuses a model that cannot do without its secrets
+        """Pickle without the key."""
+        self.check_portable()
         return {name: value for name, value in vars(self).items() if name not in ("transport", "endpoint")}
 
-    def recipe(self) -> Callable[..., Self]:
-        """A function from `api_key` to this model, which can go to another process."""
+    def check_portable(self) -> None:
         if not self._portable:
             raise InputError(
                 f"{self!r} has a client, headers or a URL that may hold a key, so it cannot be sent to another "
                 "process. Give it only a plain base_url and an api_key."
             )
-        return partial(type(self), self.name, **self._options, extra_body=self.params)
+
+    def connect(self, api_key: str | None) -> None:
+        """Give an unpickled model its key."""
+        self.transport = _connect(None, self.url, api_key, {}, {})
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.strip().encode()).hexdigest()
 
 
 def _connect(*arguments: Any) -> SdkTransport:

@@ -11,6 +11,7 @@ import os
 import re
 import threading
 import urllib.request
+import weakref
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Any
@@ -20,7 +21,7 @@ import httpx2
 import openai
 import orjson
 
-from evalkit.core.errors import InputError
+from evalkit.core.errors import InputError, RunStopped
 from evalkit.core.keys import hide
 from evalkit.core.messages import Json
 from evalkit.models.base import NO_KEY
@@ -29,7 +30,8 @@ from evalkit.models.faults import Fault, Response
 _CONNECT_SECONDS = 5.0
 _NO_PLACEHOLDER = 20  # characters; a shorter key, such as "not-needed", may be the model's own words
 _SDK_HEADERS = ("X-Stainless", "Accept", "Content-Type", "User-Agent", "OpenAI-Organization", "OpenAI-Project")
-_CREDENTIAL = re.compile(r"auth|key|token|secret|cookie|sig|password", re.I)
+_CREDENTIAL = re.compile(r"auth(?!or\b)|(?<!port)key|token|secret|cookie|(?<![a-z])sig|password", re.I)
+_first_used_by: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()  # a process, by HTTP client
 _sessions: dict[tuple[asyncio.AbstractEventLoop, str], aiohttp.ClientSession] = {}
 
 
@@ -42,8 +44,8 @@ class SdkTransport:
         keys: The credentials, as they would stand in JSON.
     """
 
-    def __init__(self, client: Any, headers: Mapping[str, str], query: Mapping[str, str]) -> None:
-        self.client = client
+    def __init__(self, client: Any, headers: Mapping[str, str], query: Mapping[str, str], *, is_ours: bool) -> None:
+        self.client, self._is_ours = client, is_ours
         timeout = openai.Timeout(None, connect=_CONNECT_SECONDS)
         self._options: Json = {"max_retries": 0, "timeout": timeout, "headers": headers, "params": query}
         url = client.base_url
@@ -64,7 +66,7 @@ class SdkTransport:
 
     async def call(self, method: str, path: str, options: Json | None = None, **arguments: Any) -> Response:
         """Any request of the API. A failure to get a response raises `Fault`; an error status does not."""
-        send = getattr(self.client, method)
+        send = getattr(self._usable_client(), method)
         more = {name: {**self._options[name], **value} for name, value in (options or {}).items()}
         arguments |= {"cast_to": httpx2.Response, "options": self._options | more}
         try:
@@ -74,8 +76,14 @@ class SdkTransport:
                 response = await _in_thread(lambda: send(path, **arguments))
         except openai.APIStatusError as error:
             response = error.response
-        except openai.APIConnectionError as error:
+        except (openai.APIConnectionError, RuntimeError) as error:
             cause = error.__cause__ or error
+            if isinstance(cause, RuntimeError) and "event loop" in str(cause).lower():
+                raise RunStopped(
+                    "This async client has been used on another event loop. Give evalkit one of its own, or a sync one."
+                ) from None
+            if isinstance(error, RuntimeError):
+                raise
             raise self._no_response(
                 cause, type(cause).__name__.startswith(("Connect", "Proxy", "Unsupported"))
             ) from None
@@ -86,6 +94,17 @@ class SdkTransport:
             text = text.replace(secret, "***")
         return text
 
+    def _usable_client(self) -> Any:
+        """A forked child shares its parent's open sockets, and would read the replies meant for other processes."""
+        if _first_used_by.setdefault(getattr(self.client, "_client", self.client), os.getpid()) != os.getpid():
+            if not self._is_ours:
+                raise RunStopped(
+                    "This client was used before the process forked, so replies could be mixed up. "
+                    "Build the client and its model in each worker."
+                )
+            self.client = _default_client(str(self.client.base_url), self.client.api_key)
+        return self.client
+
     def _no_response(self, cause: BaseException, never_sent: bool) -> Fault:
         return Fault("unreachable" if never_sent else "lost", self.redacted(f"{type(cause).__name__}: {cause}"))
 
@@ -94,7 +113,7 @@ class DirectTransport(SdkTransport):
     """Posts with aiohttp to the SDK's URL with the SDK's headers, for a quarter of the SDK's CPU time."""
 
     def __init__(self, client: Any, headers: Mapping[str, str], query: Mapping[str, str]) -> None:
-        super().__init__(client, headers, query)
+        super().__init__(client, headers, query, is_ours=True)
         merged = {**client.default_headers, **client.auth_headers, **headers}
         self._headers = {
             name: value
@@ -124,13 +143,13 @@ def connect(
     client: Any, base_url: str | None, api_key: str | None, headers: Mapping[str, str], query: Mapping[str, str]
 ) -> SdkTransport:
     """The user's own client as it is, or else the quickest way to `base_url`."""
-    if client is None:
+    if is_ours := client is None:
         client = _default_client(base_url, api_key)
         if DirectTransport.suits(client, query):
             return DirectTransport(client, headers, query)
     elif base_url or api_key or not hasattr(client, "post"):
         raise InputError("client= takes an openai client, which holds its own base_url and api_key.")
-    return SdkTransport(client, headers, query)
+    return SdkTransport(client, headers, query, is_ours=is_ours)
 
 
 def _default_client(base_url: str | None, api_key: str | None) -> openai.AsyncOpenAI:

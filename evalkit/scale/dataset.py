@@ -60,15 +60,18 @@ def evaluate(
     Evaluation([dict.fromkeys(known)] if known else [], chosen, run, columns=columns)  # its checks, before any call
     models = [run.model_for(template, own) for evaluator in chosen for template, own in evaluator.asks]
 
+    remotes = {model.settings: model for model in models if isinstance(model, RemoteModel)}
+    for remote in remotes.values():
+        remote.check_portable()
+
     here = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(
         ray.get_runtime_context().get_node_id(), soft=False
     )
     owner = ray.remote(num_cpus=0, max_concurrency=1_000_000, scheduling_strategy=here)(Owner)
-    remotes = {model.settings: model for model in models if isinstance(model, RemoteModel)}
     owner = owner.remote(os.fspath(home()), cache, budget, list(remotes))
     for remote in remotes.values():
         # The key goes in a method call, because Ray stores plans and constructors' arguments.
-        owner.connect.remote(remote.settings, remote.recipe(), remote.transport.client.api_key)
+        owner.connect.remote(remote, remote.transport.client.api_key)
 
     size = workers or max(1, int(ray.cluster_resources().get("CPU", 1)))
     scored = dataset.repartition(target_num_rows_per_block=batch_size).map_batches(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Callable
 from itertools import starmap
 from typing import Any
 
@@ -33,11 +32,12 @@ class Owner:
         self._starts = 0
         self._answers: dict[bytes, asyncio.Task[Answer]] = {}
 
-    async def connect(self, settings: bytes, build: Callable[..., RemoteModel], key: str) -> None:
+    async def connect(self, model: RemoteModel, key: str) -> None:
         try:
-            self._models[settings] = build(api_key=None if key == NO_KEY else key)
+            model.connect(None if key == NO_KEY else key)
+            self._models[model.settings] = model
         finally:
-            self._connected[settings].set()
+            self._connected[model.settings].set()
 
     async def worker_started(self) -> int:
         """How many have, since a batch was last finished."""

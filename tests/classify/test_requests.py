@@ -1,5 +1,6 @@
 """What goes over the wire, and to which model."""
 
+import copy
 import json
 import pickle
 
@@ -200,13 +201,40 @@ def test_a_key_reaches_no_error_repr_pickle_or_cache(serve, home):
     assert not any(KEY.encode() in file.read_bytes() for file in home.iterdir())
 
 
-def test_an_unpickled_model_shares_the_cache_and_sends_with_the_environments_key(serve, monkeypatch):
+@pytest.mark.parametrize(("own", "sent"), [(None, "sk-another"), ("EMPTY", "no-key")])
+def test_an_unpickled_model_shares_the_cache_and_finds_its_key(serve, monkeypatch, own, sent):
     server = serve(lambda request: completion())
-    ask(model := server.model(api_key=KEY, temperature=0))
+    ask(model := server.model(api_key=own, temperature=0))
     monkeypatch.setenv("OPENAI_API_KEY", "sk-another")
 
     assert column(ask(pickle.loads(pickle.dumps(model)), 2), "cached") == [True, False]
-    assert server.requests[-1].headers["Authorization"] == "Bearer sk-another"
+    assert server.requests[-1].headers["Authorization"] == f"Bearer {sent}"
+
+
+def test_a_model_with_its_own_key_never_sends_the_environments(serve, monkeypatch):
+    server, own = serve(lambda request: completion()), "gateway-0123456789abcdefghij"
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-another")
+    model = server.model(api_key=own)
+
+    with pytest.raises(ek.InputError, match="lost its api_key"):
+        ask(pickle.loads(pickle.dumps(model)))
+    ask(copy.copy(model))
+    monkeypatch.setenv("OPENAI_API_KEY", own)
+    ask(pickle.loads(pickle.dumps(model)), cache=False)
+
+    assert [request.headers["Authorization"] for request in server.requests] == [f"Bearer {own}"] * 2
+
+
+@pytest.mark.parametrize(
+    ("header", "requests"), [("x-portkey-config", 2), ("x-design", 2), ("x-portkey-api-key", 1), ("X-Signature", 1)]
+)
+def test_a_header_is_in_the_cache_key_unless_it_is_a_credential(serve, header, requests):
+    server = serve(lambda request: completion())
+
+    for value in ("first", "second"):
+        ask(server.model(extra_headers={header: value}))
+
+    assert len(server.requests) == requests
 
 
 def test_without_a_key_openai_can_be_estimated_but_is_not_called():
