@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from evalkit.core.errors import InputError, RunStopped, choices
-from evalkit.core.frames import Binding, Columns, Table
+from evalkit.core.frames import Binding, Columns, Row, Table
 from evalkit.core.output import frame_like, remember_origin
 from evalkit.core.score import Score
 from evalkit.evaluators.base import Evaluator, Scores, failed
@@ -23,11 +23,19 @@ from evalkit.runtime.usage import Usage, current_usage
 _BUILT_IN = ("input", "reference", "output", "output_a", "output_b")  # spelled alike, and never a slip for each other
 
 
-async def score_row(evaluator: Evaluator, binding: Binding, row: dict[str, Any], run: Run, usage: Usage) -> Scores:
-    """Score one of `binding.rows()`, and add what that used to `usage`. The row's own failure is not raised."""
+async def score_row(
+    evaluator: Evaluator, binding: Binding, row: dict[str, Any], run: Run, usage: Usage, kept: list[Row] | None = None
+) -> Scores:
+    """Score one of `binding.rows()`, and add what that used to `usage`. The row's own failure is not raised.
+
+    `kept` holds what the user's functions made of the row, for a later round of a batch: they may not repeat it.
+    """
     current_usage.set(usage)
     try:
-        fields = await run.call(binding.fields, {"row": row}) if binding.calls_user_code else binding.fields(row)
+        if binding.calls_user_code:
+            kept = [] if kept is None else kept
+            kept[:] = kept or [await run.call(binding.fields, {"row": row})]
+        fields = kept[0] if kept else binding.fields(row)
     except Exception as error:
         return failed(error)
     scores = await evaluator(fields, run)
@@ -62,7 +70,7 @@ class Evaluation:
         self._results = [Results(evaluator, len(self._table)) for evaluator in evaluators]
         title = evaluators[0].name if len(evaluators) == 1 else f"{len(evaluators)} evaluators"
         self._progress = Progress(len(self._table) * len(evaluators), progress, title)
-        self._between_rounds: dict[tuple[Results, int], Usage] = {}
+        self._between_rounds: dict[tuple[Results, int], tuple[Usage, list[Row]]] = {}
 
     def execute(self) -> Any:
         """Score every row, and return the frame."""
@@ -102,12 +110,13 @@ class Evaluation:
 
     async def _score(self, results: Results, binding: Binding, numbered: tuple[int, dict[str, Any]]) -> None:
         position, row = numbered
-        usage = self._between_rounds.pop((results, position), Usage()) if self._between_rounds else Usage()
+        earlier = self._between_rounds.pop((results, position), None) if self._between_rounds else None
+        usage, kept = earlier or (Usage(), [])
         try:
-            scores = await score_row(results.evaluator, binding, row, self._run, usage)
+            scores = await score_row(results.evaluator, binding, row, self._run, usage, kept)
         except Deferred:
-            if usage.calls:
-                self._between_rounds[results, position] = usage
+            if usage.calls or (kept and not self._run.dry):
+                self._between_rounds[results, position] = usage, kept
         else:
             self._progress.done += 1
             self._progress.failed += not results.fill(position, scores)

@@ -7,6 +7,8 @@ import hashlib
 import sqlite3
 import weakref
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
 from math import inf, nan
 
 import orjson
@@ -18,11 +20,20 @@ from evalkit.models.base import Model
 from evalkit.models.faults import Fault, Response
 from evalkit.models.remote import RemoteModel
 from evalkit.runtime.batch_job import BatchJob, Ledger
+from evalkit.runtime.caps import Cap, is_cut
 from evalkit.runtime.session import Session
 
 _MOST_REQUESTS = 50_000
 _MOST_BYTES = 190_000_000  # the API takes 200 MB
 _ROUNDS_A_REQUEST = 3
+_ROOMY_CAP = 4096
+_CAP_TO_COME = -271_828  # stands in a spooled line until the round's caps are known
+
+
+@cache
+def _submitting(loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
+    """One upload is in memory at a time, and the same call in another thread finds the batch that this one made."""
+    return asyncio.Lock()
 
 
 class Batches:
@@ -33,11 +44,13 @@ class Batches:
         self._models: list[RemoteModel] = []
         self._finished: list[BatchJob] = []
         self._most_tokens = inf  # that the account may queue, once it has refused a batch
-        self._submitting = asyncio.Lock()
+        self._caps: dict[bytes, Cap] = {}  # of the requests whose cap did not suit
+        self._unread = False  # whether the last round's answers have yet to be asked for
         self._ledger = Ledger(session.notify)
         self._spool = sqlite3.connect("", check_same_thread=False)
         self._spool.execute(
-            "CREATE TABLE spool (key BLOB PRIMARY KEY, model, line, tokens, cap, worst, rounds, status, body, used)"
+            "CREATE TABLE spool"  # `rate` is what a token more of `cap` adds to `worst`, where the cap may rise
+            " (key BLOB PRIMARY KEY, model, line, tokens, cap, worst, rate, rounds, status, body, used)"
         )
         weakref.finalize(self, self._spool.close)
 
@@ -47,6 +60,8 @@ class Batches:
             return None
         status, body, cap, rounds, used = found
         self._spool.execute("UPDATE spool SET used = 1 WHERE key = ?", (key,))
+        self._unread, request = False, replace(request, max_tokens=cap)
+        search = replace(self._caps.get(key, Cap(cap)), value=cap) if cap and not model.max_tokens else None
         try:
             reply = model.read(raw := model.accept(Response(status, {}, body), request))
         except Fault as fault:
@@ -59,7 +74,10 @@ class Batches:
             if fault.kind == "invalid":  # the batch's other answers are paid for, so they are read before any stop
                 raise self._session.rejected(model, fault, may_stop=False) from None
             raise RowFailure("provider_error", fault.detail) from None
-        except RowFailure:
+        except RowFailure as failure:
+            if search and failure.code == "too_long" and search.narrow():
+                self._caps[key] = search
+                return None
             self._session.unpaid(model, request, hit=False)
             raise
         except RunStopped as stop:
@@ -69,23 +87,32 @@ class Batches:
             self._session.unpaid(model, request, hit=True)
         else:
             self._session.charge(model, request, reply.tokens, nan, model.batch_discount)
-        budget = self._session.budget
-        return None if budget and budget.widen(model, cap, reply) else (raw, reply)
+        if search and search.widen(reply):
+            self._caps[key] = search
+            return None
+        return raw, reply
 
     def divert(self, key: bytes, model: Model, request: Request) -> bool:
         if not isinstance(model, RemoteModel):
             return False
         if model not in self._models:
             self._models.append(model)
-        worst = 0.0
+        cap, worst, rate = None, 0.0, 0.0
         if budget := self._session.budget:
-            request = budget.capped(model, request)
-            worst = budget.worst(model, request) * model.batch_discount
+            search = self._caps.get(key) or budget.lengths(model, request).first_cap()
+            cap = model.max_tokens or search.value
+            worst, roomy = (
+                budget.worst(model, replace(request, max_tokens=tokens)) * model.batch_discount
+                for tokens in (cap, _ROOMY_CAP)
+            )
+            if cap < _ROOMY_CAP and not (model.max_tokens or search.refused):
+                rate = (roomy - worst) / (_ROOMY_CAP - cap)
+            request = replace(request, max_tokens=_CAP_TO_COME)
         line = {"custom_id": key.hex(), "method": "POST", "url": f"/v1{model.path}", "body": model.body(request)}
         self._spool.execute(
-            "INSERT INTO spool VALUES (?, ?, ?, ?, ?, ?, 0, NULL, NULL, 0) ON CONFLICT DO UPDATE SET"
-            " line = excluded.line, cap = excluded.cap, worst = excluded.worst, status = NULL, used = 0",
-            (key, self._models.index(model), orjson.dumps(line), estimate_input(request), request.max_tokens, worst),
+            "INSERT INTO spool VALUES (?, ?, ?, ?, ?, ?, ?, 0, NULL, NULL, 0) ON CONFLICT DO UPDATE SET line ="
+            " excluded.line, cap = excluded.cap, worst = excluded.worst, rate = excluded.rate, status = NULL, used = 0",
+            (key, self._models.index(model), orjson.dumps(line), estimate_input(request), cap, worst, rate),
         )
         return True
 
@@ -94,6 +121,11 @@ class Batches:
         session.cache.save()
         while self._finished:  # only now are their answers in the cache
             self._ledger.close(self._finished.pop())
+        if self._unread and self._spool.execute("SELECT 1 FROM spool WHERE status IS NULL").fetchone():
+            session.unfinished = session.unfinished or RunStopped(
+                "An evaluator asked for none of the batch's answers, so its requests differ each time it runs, and a "
+                "batch would never end. Make them the same each time, or leave batch= out."
+            )
         jobs = [] if session.unfinished else self._jobs()
         if jobs:
             await asyncio.gather(*(self._complete(job, reserved) for job, reserved in jobs))
@@ -104,17 +136,32 @@ class Batches:
         waiting = dict(self._spool.execute("SELECT key, model FROM spool WHERE status IS NULL"))
         jobs = []
         for tag, batch_id, keys in self._ledger.open_batches() if waiting else ():
+            if not (self._session.cache.writes or all(key in waiting for key in keys)):
+                continue  # collecting it would throw its other answers away
             if ours := [waiting.pop(key) for key in keys if key in waiting]:
                 jobs.append((BatchJob(self._models[ours[0]], tag, keys, batch_id, resumed=True), 0.0))
         budget = self._session.budget
         if jobs and budget:
             return jobs  # what they cost decides how much more may be sent
+        if budget:
+            self._share_out(budget.room)
         for number, model in enumerate(self._models):
             for keys, worst in self._split(number, waiting):
-                jobs.append((BatchJob(model, hashlib.sha256(b"".join(keys)).hexdigest(), keys), worst))
+                tag = hashlib.sha256(b"".join(keys)).hexdigest()
+                jobs.append((BatchJob(model, tag, keys, fresh=not self._session.cache.reuses), worst))
         if budget and waiting and not jobs:
             self._session.unfinished = budget.refusal()
         return jobs
+
+    def _share_out(self, room: float) -> None:
+        """Give what this round leaves of the budget to higher caps, since a reply that is cut costs a whole round."""
+        count, worst = self._spool.execute("SELECT count(*), total(worst) FROM spool WHERE status IS NULL").fetchone()
+        if count and worst < room:
+            more = f"min({_ROOMY_CAP} - cap, CAST(:spare / rate AS INTEGER))"
+            self._spool.execute(
+                f"UPDATE spool SET cap = cap + {more}, worst = worst + rate * {more} WHERE status IS NULL AND rate > 0",
+                {"spare": 0.99 * (room - worst) / count},
+            )
 
     def _split(self, model: int, waiting: dict[bytes, int]) -> Iterator[tuple[list[bytes], float]]:
         """The waiting keys that the budget covers, within a batch's limits, each lot with its worst cost."""
@@ -141,16 +188,16 @@ class Batches:
             yield keys, worst
 
     async def _complete(self, job: BatchJob, reserved: float) -> None:
-        session = self._session
+        session, is_recorded = self._session, job.resumed
         try:
-            async with self._submitting:  # one upload in memory at a time
+            async with _submitting(asyncio.get_running_loop()):
                 await job.submit(self._ledger, lambda: self._lines(job.keys), session)
             await job.wait(session)
         except RunStopped as stop:
             session.unfinished = stop
             return
-        cost = sum(self._keep(job.model, key, response) for key, response in job.results())
-        if session.budget and not job.resumed:
+        cost = sum(self._keep(job, key, response) for key, response in job.results())
+        if session.budget and not is_recorded:
             session.budget.settle(reserved, cost)
         elif session.budget:
             session.budget.spent += cost
@@ -165,13 +212,16 @@ class Batches:
             session.unfinished = RunStopped(job.problem)
 
     def _lines(self, keys: list[bytes]) -> bytes:
-        rows = (self._spool.execute("SELECT line FROM spool WHERE key = ?", (key,)).fetchone() for key in keys)
-        return b"".join(row[0] + b"\n" for row in rows)
+        rows = (self._spool.execute("SELECT line, cap FROM spool WHERE key = ?", (key,)).fetchone() for key in keys)
+        return b"".join(
+            line.replace(b'_tokens":%d' % _CAP_TO_COME, b'_tokens":%d' % (cap or 0)) + b"\n" for line, cap in rows
+        )
 
-    def _keep(self, model: RemoteModel, key: bytes, response: Response) -> float:
+    def _keep(self, job: BatchJob, key: bytes, response: Response) -> float:
         """Put one result where the next pass will find it, and return what it counts for against the budget."""
         update = "UPDATE spool SET status = ?, body = ?, rounds = rounds + 1 WHERE key = ? RETURNING worst"
         ours = self._spool.execute(update, (response.status, response.body, key)).fetchone()
+        model, self._unread = job.model, self._unread or bool(ours)
         try:
             reply = model.read(raw := model.accept(response, Request([])))
         except Fault as fault:
@@ -182,5 +232,8 @@ class Batches:
             if not reply.failure:
                 self._session.cache.put(key, raw)  # another call asked for it, and it is paid for
             return 0.0
+        if job.resumed and is_cut(reply) and not model.max_tokens:  # perhaps by the cap of that call's budget
+            self._spool.execute("UPDATE spool SET status = NULL WHERE key = ?", (key,))
+            self._unread = False
         cost = model.cost(reply.tokens)
         return float(ours[0] if cost is None else cost * model.batch_discount)

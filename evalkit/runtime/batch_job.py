@@ -67,6 +67,7 @@ class BatchJob:
     Attributes:
         tag: A hash of the keys, written into the batch's metadata.
         resumed: Whether an earlier call submitted it.
+        fresh: Whether the cache is bypassed, so that an earlier call's finished batch will not do either.
     """
 
     model: RemoteModel
@@ -74,6 +75,7 @@ class BatchJob:
     keys: list[bytes]
     batch_id: str | None = None
     resumed: bool = False
+    fresh: bool = False
     _batch: Json = field(default_factory=dict)
     _file_id: str | None = None
     _downloads: dict[str, bytes] = field(default_factory=dict)
@@ -135,6 +137,7 @@ class BatchJob:
     async def _submit(self, ledger: Ledger, lines: Callable[[], bytes]) -> bool:
         # Creating a batch is not idempotent, so always look for one that an earlier try created.
         self.batch_id = self.batch_id or await self._find(ledger)
+        self.resumed |= self.batch_id is not None and self._file_id is None
         if self.batch_id is None and self.resumed:
             ledger.close(self)  # the earlier call died before it was created
         else:
@@ -165,6 +168,8 @@ class BatchJob:
             for batch in (batches := page.get("data") or []):
                 ours = (batch.get("metadata") or {}).get("evalkit") == self.tag
                 usable = batch.get("status") not in ("failed", "cancelling", "cancelled")
+                if self.fresh and self._file_id is None and batch.get("status") in _FINAL:
+                    usable = False
                 if ours and usable and not ledger.is_collected(self.tag, batch["id"]):
                     return str(batch["id"])
             if not (page.get("has_more") and batches):

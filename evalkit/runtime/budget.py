@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-from dataclasses import replace
+from collections.abc import Hashable
 
 from evalkit.core.cells import is_number
 from evalkit.core.errors import InputError, RunStopped
-from evalkit.core.messages import Reply, Request, Tokens
+from evalkit.core.messages import Request, Tokens
 from evalkit.core.tokens import most_input, typical_output
 from evalkit.models.base import Model
-from evalkit.models.remote import RemoteModel
+from evalkit.runtime.caps import Lengths
 
-SMALLEST_CAP, _LARGEST_CAP = 64, 32_768
 _UNCAPPED = 8192  # output tokens
 
 
@@ -31,7 +30,7 @@ class Budget:
         self.limit, self.spent = float(limit), 0.0
         self._held, self._holders = 0.0, 0
         self._line, self._settled = asyncio.Lock(), asyncio.Event()
-        self._caps: dict[str, int] = {}
+        self._lengths: dict[Hashable, Lengths] = {}
         self._longest: dict[Model, int] = {}
 
     @property
@@ -46,28 +45,20 @@ class Budget:
                 f'OpenAIModel("{model.name}", price=(input, output)). No model calls were made.'
             )
 
-    def capped(self, model: RemoteModel, request: Request, at_most: int | None = None) -> Request:
-        """The request with a cap on its output, without which it has no worst cost."""
-        roomy = max(SMALLEST_CAP, 4 * typical_output(request), self._caps.get(model.name, 0))
-        return replace(request, max_tokens=model.max_tokens or min(roomy, at_most or roomy))
+    def lengths(self, model: Model, request: Request) -> Lengths:
+        """They set the cap on this request's output, without which it has no worst cost."""
+        kind = (model, request.template and request.template.text, request.explain)
+        if kind not in self._lengths:
+            self._lengths[kind] = Lengths(typical_output(request))
+        return self._lengths[kind]
 
-    def widen(self, model: RemoteModel, cap: int | None, reply: Reply) -> bool:
-        """If a cap of ours cut this reply, as it will a reasoning model's, raise it and return True."""
-        cut = reply.failure is not None and reply.failure.code == "truncated"
-        if not (cut and cap and cap < _LARGEST_CAP) or model.max_tokens:
-            return False
-        if reply.tokens and reply.tokens.output < 0.9 * cap:
-            return False
-        self._caps[model.name] = max(self._caps.get(model.name, 0), min(8 * cap, _LARGEST_CAP))
-        return True
-
-    def saw(self, model: Model, tokens: Tokens) -> None:
-        self._longest[model] = max(self._longest.get(model, 0), tokens.output)
+    def saw(self, model: Model, request: Request, tokens: Tokens) -> None:
+        beyond_cap = tokens.output if tokens.output > (request.max_tokens or 0) else 0
+        self._longest[model] = max(self._longest.get(model, 0), beyond_cap)
 
     def worst(self, model: Model, request: Request) -> float:
         """Some servers ignore the cap, or bill thinking beyond it. Once one has, twice its longest reply counts."""
-        cap, longest = request.max_tokens or 0, self._longest.get(model, 0)
-        return _dearest(model, most_input(request), 2 * longest if longest > cap else cap)
+        return _dearest(model, most_input(request), max(request.max_tokens or 0, 2 * self._longest.get(model, 0)))
 
     async def reserve(self, model: Model, request: Request, *, urgent: bool) -> float | None:
         """Set the worst cost aside, waiting while calls in flight may leave room for it. None if it cannot fit."""

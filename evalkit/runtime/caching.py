@@ -21,12 +21,18 @@ _unsaved: dict[Path, dict[bytes, bytes]] = {}  # shared by the runs of one proce
 
 
 class Cache:
-    """Raw replies by key, committed as they arrive. Thousands a second go in groups, at most 40 ms apart."""
+    """Raw replies by key, committed as they arrive. Thousands a second go in groups, at most 40 ms apart.
+
+    Attributes:
+        reuses: Whether answers that other calls paid for may serve this run.
+        writes: Whether its own are being kept.
+    """
 
     def __init__(self, mode: CacheMode, notify: Callable[[str], None]) -> None:
         if mode not in (True, False, "refresh"):
             raise InputError(f'cache must be True, False or "refresh", not {mode!r}. EVALKIT_CACHE_DIR sets its place.')
-        self._reads = self._writes = bool(mode)
+        self._reads = self.writes = bool(mode)
+        self.reuses = mode != "refresh" and bool(mode)
         self._refreshing, self._stale_up_to = mode == "refresh", 0
         self._notify = notify
         self._database: Database | None = None
@@ -53,7 +59,7 @@ class Cache:
         return found[0][0] if found else None
 
     def put(self, key: bytes, raw: bytes) -> None:
-        if self._writes:
+        if self.writes:
             if not self._saving:
                 delay = max(0.0, self._next_save - time.monotonic())
                 self._saving = asyncio.get_running_loop().call_later(delay, self.save)
@@ -63,7 +69,7 @@ class Cache:
         if self._saving:
             self._saving.cancel()
         self._saving = None
-        if not (self._unsaved and self._writes):
+        if not (self._unsaved and self.writes):
             return
         try:
             with self._open().write() as connection:
@@ -96,7 +102,7 @@ class Cache:
         return self._database
 
     def _fail(self, error: StoreError) -> None:
-        self._writes = False
+        self.writes = False
         if not self._has_failed:
             self._has_failed = True
             remedy = " evalkit.cache.clear() starts a new one." if error.damaged else ""

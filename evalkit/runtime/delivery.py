@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import nan
 
 from evalkit.core.errors import RowFailure, RunStopped
@@ -12,7 +12,6 @@ from evalkit.core.tokens import metered_input
 from evalkit.models.faults import Fault
 from evalkit.models.remote import RemoteModel
 from evalkit.runtime.attempts import Attempts
-from evalkit.runtime.budget import SMALLEST_CAP
 from evalkit.runtime.gate import Flight, Priority
 from evalkit.runtime.hangs import latencies_for
 from evalkit.runtime.session import Session
@@ -43,20 +42,28 @@ class Delivery:
 
     async def answer(self) -> _Answer:
         """The raw reply and its reading, which holds the row's failure if it has one. May raise `RunStopped`."""
-        budget, asked, ceiling = self._session.budget, self._request, None
-        while True:
-            self._request = budget.capped(self._model, asked, ceiling) if budget else asked
-            cap, self._no_room = self._request.max_tokens or 0, False
-            try:
-                raw, reply = await self._retried()
-            except RowFailure as failure:
-                raw, reply = b"", Reply(failure=failure)
-                if self._maybe_billed and (row := current_usage.get()):
-                    row.add(Usage(tokens=nan, cost_usd=nan))
-            if budget and self._no_room and cap > SMALLEST_CAP and not self._model.max_tokens:
-                ceiling = cap // 2  # the budget's cap may be what does not fit, and a refusal is free
-            elif not (budget and cap != ceiling and budget.widen(self._model, cap, reply)):
-                return raw, reply
+        if (budget := self._session.budget) is None:
+            return await self._outcome()
+        if self._model.max_tokens:
+            self._request = replace(self._request, max_tokens=self._model.max_tokens)
+            return await self._outcome()
+        lengths = budget.lengths(self._model, self._request)
+        async with lengths.turns:
+            cap = lengths.first_cap()
+            while True:
+                self._request, self._no_room = replace(self._request, max_tokens=cap.value), False
+                raw, reply = await self._outcome()
+                if not (cap.narrow() if self._no_room else cap.widen(reply)):
+                    lengths.add(reply, cap.value)
+                    return raw, reply
+
+    async def _outcome(self) -> _Answer:
+        try:
+            return await self._retried()
+        except RowFailure as failure:
+            if self._maybe_billed and (row := current_usage.get()):
+                row.add(Usage(tokens=nan, cost_usd=nan))
+            return b"", Reply(failure=failure)
 
     async def _retried(self) -> _Answer:
         while True:

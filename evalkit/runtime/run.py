@@ -24,8 +24,9 @@ from evalkit.store.answers import KEY_BYTES
 
 T = TypeVar("T")
 
-# Calls in flight in any run, with those waiting to share them. A waiter gets None if it must ask for itself.
-_in_flight: dict[tuple[asyncio.AbstractEventLoop, bytes], list[asyncio.Future[Reply | None]]] = {}
+# Calls in flight, by the loop or the one run whose calls may share them, with those waiting to share them.
+# A waiter gets None if it must ask for itself.
+_in_flight: dict[tuple[object, bytes], list[asyncio.Future[Reply | None]]] = {}
 
 
 class Deferred(Exception):
@@ -116,9 +117,10 @@ class Run:
                     return value
             if self.detour and self.detour.divert(key, chosen, request):
                 raise Deferred
-            if (flight := (asyncio.get_running_loop(), key)) not in _in_flight:
+            loop = asyncio.get_running_loop()
+            if (flight := (loop if session.cache.reuses else session, key)) not in _in_flight:
                 break
-            _in_flight[flight].append(shared := flight[0].create_future())
+            _in_flight[flight].append(shared := loop.create_future())
             if (reply := await shared) is not None:
                 session.unpaid(chosen, request, hit=True)
                 return _usable(reply, read)

@@ -89,7 +89,7 @@ class Session:
         """Record a paid call, and return its cost."""
         self.answering.add(model)
         if self.budget and tokens:
-            self.budget.saw(model, tokens)
+            self.budget.saw(model, request, tokens)
         cost = model.cost(tokens)
         cost = cost and cost * discount
         count = or_nan(tokens.input + tokens.output if tokens else None)

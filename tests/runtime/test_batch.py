@@ -1,8 +1,10 @@
+import itertools
 import json
 import shutil
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -171,3 +173,89 @@ def test_a_budget_holds_for_batches(provider):
 
     seen = provider.stats()
     assert 0.09 <= (seen["prompt_tokens"] + seen["completion_tokens"]) / 1e6 <= 0.1
+
+
+def thinking(lines, needed, room=10**6):
+    """Results from a model that needs so many tokens, and refuses a cap above `room`."""
+    results = []
+    for line in lines:
+        cap = line["body"].get("max_tokens", needed)
+        usage = {"prompt_tokens": 50, "completion_tokens": min(cap, needed)}
+        reply = completion(usage=usage, finish="stop" if cap >= needed else "length")
+        results += answered([line], *((400, error("Over the maximum context length.")) if cap > room else (200, reply)))
+    return {"output": results}
+
+
+@pytest.mark.parametrize(("room", "sizes"), [(10**6, [10]), (3000, [10, 10])])
+def test_a_roomy_budget_does_not_cut_a_batchs_replies(serve, room, sizes):
+    api = BatchApi(lambda number, lines: thinking(lines, 600, room))
+
+    assert column(ask(serve(api).model(price=(2, 10)), 10, batch=True, budget=100), "label") == ["yes"] * 10
+    assert api.sizes == sizes
+
+
+def abandon(server, api, count, **options):
+    """Submit a batch, and stop before collecting it."""
+    server.answer = lambda request: (400, error("Not now.")) if "/batches/" in request.path else api(request)
+    with pytest.raises(ek.RunStopped, match="Not now"):
+        ask(server.model(price=(2, 10)), count, batch=True, **options)
+    server.answer = api
+
+
+def test_what_an_earlier_calls_budget_cut_is_asked_again(serve):
+    server = serve(api := BatchApi(lambda number, lines: thinking(lines, 5000)))
+    abandon(server, api, 3, budget=100)
+
+    assert column(ask(server.model(), 3, batch=True), "label") == ["yes"] * 3
+    assert api.sizes == [3, 3]
+
+
+def test_a_call_with_no_cache_leaves_a_larger_batch_to_be_collected(serve):
+    server = serve(api := BatchApi(lambda number, lines: {"output": answered(lines)}))
+    abandon(server, api, 10)
+
+    ask(server.model(), 2, batch=True, cache=False)
+
+    assert column(ask(server.model(), 10, batch=True), "label") == ["yes"] * 10
+    assert api.sizes == [10, 2]
+
+
+@pytest.mark.parametrize(("cache", "expired"), [("refresh", False), (False, False), (True, True)])
+def test_on_a_new_disk_an_old_batch_is_not_taken_for_a_fresh_or_a_present_one(serve, home, cache, expired):
+    api = BatchApi(lambda number, lines: {"output": answered(lines)})
+    server = serve(api)
+    ask(server.model(), 3, batch=True)
+    shutil.rmtree(home)
+    server.answer = lambda request: (404, error("Gone.")) if expired and "output0" in request.path else api(request)
+
+    assert column(ask(server.model(), 3, batch=True, cache=cache), "label") == ["yes"] * 3
+    assert api.sizes == [3, 3]
+
+
+def test_the_same_batch_from_two_threads_is_paid_for_once(simulator):
+    provider = simulator(batch_seconds=1)
+
+    with ThreadPoolExecutor() as threads:
+        results = list(threads.map(lambda model: classify(marked_rows(20), model, batch=True), [provider.model()] * 2))
+
+    assert [column(result, "label") for result in results] == [expected_labels(20)] * 2
+    assert provider.stats()["batches"] == 1
+
+
+def test_a_function_in_columns_runs_once_a_row_however_many_rounds(serve):
+    api, numbers = BatchApi(lambda number, lines: {"output": answered(lines)}), itertools.count()
+
+    rows = ask(serve(api).model(), 5, batch=True, columns={"text": lambda row: next(numbers)})
+
+    assert (column(rows, "label"), api.sizes, next(numbers)) == (["yes"] * 5, [5], 5)
+
+
+def test_an_evaluator_whose_requests_always_differ_stops_after_one_batch(serve):
+    api, numbers = BatchApi(lambda number, lines: {"output": answered(lines)}), itertools.count()
+    judge = ek.judge("Is {text} fine?", ["yes", "no"])
+    restless = ek.Evaluator(lambda row, run: judge({"text": next(numbers)}, run), name="restless")
+
+    with pytest.raises(ek.RunStopped, match="differ each time"):
+        ek.evaluate([{}] * 3, restless, model=serve(api).model(), batch=True)
+
+    assert api.sizes == [3]

@@ -4,13 +4,17 @@ import asyncio
 import multiprocessing
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import openai
 import pytest
 
-from tests.helpers import classify, column, expected_labels, marked_rows
+import evalkit as ek
+from tests.helpers import ask, classify, column, expected_labels, marked_rows
+from tests.servers import completion
 
 ROOT = Path(__file__).parents[2]
 
@@ -115,3 +119,54 @@ kernel_loop = asyncio.get_event_loop()
 print(column(ek.evaluate([{"x": 1}, {"x": 2}], double, progress=False), "double_score"))
 """
     assert kernel.run(bound_to_the_kernels_loop) == "[2.0, 4.0]"
+
+
+FORKING = """
+import multiprocessing, sys, openai, evalkit as ek
+from tests.helpers import ask
+def models():
+    theirs = openai.OpenAI(base_url=sys.argv[1], api_key="unused")
+    return [ek.OpenAIModel("m", client=theirs), ek.OpenAIModel("m", base_url=sys.argv[1], extra_query={"by": "sdk"})]
+def outcome(number):
+    try:
+        return ask(every[number], cache=False)[0]["label"]
+    except ek.RunStopped as stop:
+        return "forked" in str(stop)
+every = models() + models()
+print(outcome(0), outcome(1))
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(*pool.map(outcome, range(4)))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_forked_child_never_shares_its_parents_connections(serve):
+    command = [sys.executable, "-c", FORKING, serve(lambda request: completion()).url]
+
+    printed = subprocess.check_output(command, text=True, cwd=ROOT, timeout=120)
+
+    assert printed.splitlines() == ["yes yes", "True yes yes yes"]
+
+
+def test_an_async_client_of_another_event_loop_stops_the_run_with_the_remedy(serve):
+    server = serve(lambda request: completion())
+
+    async def share():
+        client = openai.AsyncOpenAI(base_url=server.url, api_key="unused")
+        await client.chat.completions.create(model="m", messages=[])
+        await ek.aevaluate([{"output": "Hi"}], ek.judge("Fine?"), model=ek.OpenAIModel("m", client=client))
+
+    server.answer = lambda request: time.sleep(0.2) or completion()  # so that the reply has to be waited for
+    with pytest.raises(ek.RunStopped, match="one of its own"):
+        asyncio.run(share())
+
+
+@pytest.mark.parametrize("cache", [False, "refresh"])
+def test_a_run_that_bypasses_the_cache_takes_no_answer_from_another_in_flight(serve, cache):
+    both = threading.Barrier(2, timeout=30)
+    model = serve(lambda request: completion() if both.wait() >= 0 else None).model()
+
+    with ThreadPoolExecutor() as threads:
+        rows = [row for (row,) in threads.map(lambda mode: ask(model, cache=mode), [cache, cache])]
+
+    assert [(row["label"], row["cached"]) for row in rows] == [("yes", False)] * 2

@@ -150,3 +150,31 @@ def test_the_flex_tier_is_not_halved_again_in_a_batch(sim):
         return ek.estimate_cost(marked_rows(3), ek.templates.HALLUCINATION, model=model, batch=batch).cost_usd
 
     assert cost(True, service_tier="flex") == pytest.approx(cost(True)) == pytest.approx(cost(False) / 2)
+
+
+def thinker(needs):
+    """Answers once its cap allows `needs(request)` tokens."""
+
+    def answer(request):
+        cap, needed = request.body["max_tokens"], needs(request)
+        usage = {"prompt_tokens": 50, "completion_tokens": min(cap, needed)}
+        return completion(usage=usage) if cap >= needed else completion("", finish="length", usage=usage)
+
+    return answer
+
+
+def test_only_the_first_rows_pay_to_find_a_reasoning_models_cap(serve):
+    server = serve(thinker(lambda request: 600))
+
+    assert column(ask(server.model(price=PRICE), 100, budget=100), "label") == ["yes"] * 100
+    assert len(server.requests) <= 100 + 2 * 8
+
+
+def test_a_row_that_never_ends_raises_no_other_rows_cap(serve):
+    server = serve(thinker(lambda request: 10**6 if b"row 0." in request.raw else 5))
+
+    rows = ask(server.model(price=PRICE, concurrency=1), 40, budget=0.45)
+
+    assert rows[0]["error"].startswith("truncated")
+    assert column(rows[1:], "label") == ["yes"] * 39
+    assert {request.body["max_tokens"] for request in server.requests if b"row 0." not in request.raw} == {64}

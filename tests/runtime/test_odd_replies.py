@@ -73,6 +73,7 @@ def test_a_text_that_broke_off_is_asked_for_again(serve):
     ("room", "needed", "refusal", "outcome"),
     [
         (4096, 1500, "max_tokens is too large: {}. This model supports at most 4096 completion tokens.", None),
+        (3800, 2500, "max_tokens: {} > 3800, which is the maximum allowed number of output tokens", None),
         (596, 20, "This model's maximum context length is 4096 tokens. You requested {} for the completion.", None),
         (
             596,
