@@ -15,10 +15,10 @@ from evalkit.agents.matching import MOST_LISTED, Arguments, CallMatch, Mode, Pai
 from evalkit.agents.options import check_choice
 from evalkit.agents.tools import call_fault, read_tools
 from evalkit.agents.values import canonical, check_comparable, differences, read_cell, without_nulls
-from evalkit.agents.words import words
 from evalkit.core.cells import READ_LISTS_BACK, encodable, is_written_list
 from evalkit.core.errors import RowFailure, check_count
 from evalkit.core.score import Score
+from evalkit.core.words import words
 from evalkit.evaluators.base import Evaluator
 from evalkit.evaluators.function import from_function
 from evalkit.tracing.values import from_text

@@ -16,6 +16,7 @@ from evalkit.api import llm_generate
 from evalkit.core.cells import as_text, counted
 from evalkit.core.errors import EvalkitWarning, RunStopped, check_count
 from evalkit.core.template import Template
+from evalkit.core.words import words
 from evalkit.datasets.columns import table_of
 from evalkit.datasets.ids import example_ids
 from evalkit.models.base import Model
@@ -44,6 +45,8 @@ Write up to {count} questions.
 _COLUMNS = ["doc_id", "input", "reference", "quote", "context", "synthetic", "model"]
 _ALIKE = 0.7  # the share of their words that two wordings of one question have in common
 _NEIGHBOURS = 200  # earlier questions with the same answer to compare with, so that time stays linear
+_MARKUP = re.compile(r"(?<!\w)#+|^(> )+|[|`]", re.MULTILINE)  # of Markdown's headings, quotations, tables and code
+_PIECE = re.compile(r"-?\d+(?:[.,]\d+)*|\S")
 
 
 class Question(BaseModel):
@@ -70,8 +73,9 @@ def generate_questions(
     """Have a model write questions and answers, in one call for each document.
 
     A question is kept only if the quote given as its proof is in the document, letter case, spacing and punctuation
-    aside. That does not show that the answer is right, so read a sample. A question is dropped if it repeats an
-    earlier one, or shares its answer and 70% of its words. A warning counts the documents that gave no question.
+    aside; numbers and symbols must agree. That does not show that the answer is right, so read a sample. A question
+    is dropped if it repeats an earlier one, or shares its answer and 70% of its words. A warning counts the documents
+    that gave no question.
 
     Args:
         documents: A list of texts, or a frame. Its `doc_id` column is carried over; without one, ids are digests.
@@ -130,10 +134,10 @@ def _collect(ids: Sequence[Any], rows: Sequence[dict[str, Any]], replies: Sequen
     seen, unquoted, duplicates = _Seen(), 0, 0
     for doc_id, row, reply in zip(ids, rows, replies, strict=True):
         context = as_text(row["document"])
-        letters, most = "".join(_words(context)), len(kept) + row["count"]
+        letters, most = _letters(context), len(kept) + row["count"]
         for item in reply["questions"] or ():
             question, answer, quote = (item[name].strip() for name in ("question", "answer", "quote"))
-            if not (question and answer and _words(quote) and "".join(_words(quote)) in letters):
+            if not (question and answer and (proof := _letters(quote)).strip() and proof in letters):
                 unquoted += 1
             elif len(kept) == most:
                 break
@@ -156,19 +160,30 @@ class _Seen:
     """The questions so far."""
 
     def __init__(self) -> None:
-        self._questions: set[tuple[str, ...]] = set()
+        self._questions: set[str] = set()
         self._by_answer: dict[tuple[str, ...], deque[set[str]]] = defaultdict(lambda: deque(maxlen=_NEIGHBOURS))
 
     def add(self, question: str, answer: str) -> bool:
         """Note a question, and say whether it is new."""
-        wording, others = _words(question), self._by_answer[_words(answer)]
-        words = set(wording)
-        if wording in self._questions or any(len(words & other) >= _ALIKE * len(words | other) for other in others):
+        wording = words(unicodedata.normalize("NFKC", question).rstrip("?.!。؟"))  # other marks count: x-y is not x*y
+        used, others = set(_words(question)), self._by_answer[_words(answer)]
+        if wording in self._questions or any(len(used & other) >= _ALIKE * len(used | other) for other in others):
             return False
         self._questions.add(wording)
-        others.append(words)
+        others.append(used)
         return True
 
 
 def _words(text: str) -> tuple[str, ...]:
-    return tuple(re.findall(r"\w+", unicodedata.normalize("NFKC", text).casefold()))
+    """Words, numbers and symbols. Punctuation counts only between numbers, as in 1/2 and 1-2."""
+    found = words(_MARKUP.sub(" ", unicodedata.normalize("NFKC", text))).split()
+    return tuple(
+        word
+        for before, word, after in zip([" ", *found], found, [*found[1:], " "], strict=False)
+        if unicodedata.category(word[-1])[0] in "LMNS" or word in "#%" or (before[-1] + after[0]).isdigit()
+    )
+
+
+def _letters(text: str) -> str:
+    """Each character or whole number between spaces, so that `in` forgives a word that a line break has cut."""
+    return " ".join(["", *_PIECE.findall(" ".join(_words(text))), ""])

@@ -44,6 +44,35 @@ def test_repeats_and_made_up_quotes_are_dropped_and_counted():
     assert (made.attrs["duplicates"], made.attrs["unquoted"]) == (2, 2)
 
 
+@pytest.mark.filterwarnings("ignore:1 of 1 document")
+@pytest.mark.parametrize(
+    ("document", "quote", "kept"),
+    [
+        ("Dose is 1.5 mg.", "Dose is 15 mg", False),
+        ("Dose is 1.5 mg.", "5 mg", False),
+        ("Dose is 15 mg.", "Dose is 1", False),
+        ("Store at -18 C.", "18 C", False),
+        ("Add 1/2 cup.", "Add 1-2 cup", False),
+        ("Take <5 mg.", "Take >5 mg", False),
+        ("C# came in 2000.", "C came in 2000", False),
+        ("यह दाल है", "यह दिल है", False),
+        ("Store at \u221218°C; it\u2019s **safe**.", "at -18 °C, it's safe", True),
+        ("Sour-\ndough takes 1.5mg of CO₂.", "sourdough takes 1.5 mg of CO2", True),
+        ("Intro\n## Dose\n> | `adult` | 5 mg |", "Intro Dose: adult, 5 mg", True),
+        ("东京是首都。人口很多。", "是首都", True),
+    ],
+)
+def test_a_quote_may_differ_in_form_but_not_in_numbers_or_symbols(document, quote, kept):
+    made = generate_questions([document], model=ek.ScriptedModel(reply(("What?", "This", quote))))
+    assert (len(made), made.attrs["unquoted"]) == (kept, not kept)
+
+
+@pytest.mark.parametrize("subjects", [("C++", "C#", "C"), ("दिल", "दाल"), ("-18", "18", "1.8"), ("x-y", "x*y")])
+def test_questions_that_differ_in_one_mark_are_both_kept(subjects):
+    items = [(f"What is {subject}?", f"Thing {at}", SOUP) for at, subject in enumerate(subjects)]
+    assert len(generate_questions([SOUP], model=ek.ScriptedModel(reply(*items)))) == len(subjects)
+
+
 def test_a_document_that_fails_is_reported_and_the_rest_go_on():
     model = ek.ScriptedModel({BREAD: "I would rather not.", SOUP: reply(SIMMER)})
     with pytest.warns(ek.EvalkitWarning, match="2 of 3 documents gave no question"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import string
 import unicodedata
 
 # Thai to Myanmar, Khmer, Chinese and Japanese have no spaces, and Korean joins its particles to the word.
@@ -11,11 +12,17 @@ _UNSPACED = r"\u0e00-\u109f\u1780-\u17ff\u3000-\ud7ff\uf900-\ufaff\uff66-\uff9f\
 _MARKS = "".join(chr(code) for code in range(0x1E00) if unicodedata.category(chr(code))[0] == "M")
 _LETTER = rf"(?![{_UNSPACED}])(?:[^\W_]|[{_MARKS}])"
 # A number begins with a minus or a point unless that joins it to what stands before, as in 3-5, 3%-5% and No.5.
-_SIGN = rf"(?<!{_LETTER})(?<![-.%°)])(?:-\.?|\.)(?=\d)"
+_APART = rf"(?<!{_LETTER})(?<![-.%°)])"
+_SIGN = rf"{_APART}(?:-\.?|\.)(?=\d)"
+_DEBT = re.compile(rf"(?=-){_APART}-([a-z]{{0,3}}[$¢-¥\u0e3f\u20a0-\u20c0]) ?(?=\.?\d)")  # -$5, -US$5, -€ 5
 _WORD = re.compile(rf"(?:{_SIGN})?(?:{_LETTER}|(?<=\d)[.,](?=\d))+|\S")
 _THOUSANDS = re.compile(r"(?<=\d)(?<!\b0)[,\u00a0\u202f](?=(?:\d\d,){0,4}\d{3}(?!\d))")
 _LIST = re.compile(r"(?<!\d)\d+(?:,\d+){2,}")
 _DECIMAL = re.compile(r"(-?)(\d*)[.,](\d+)")
+# Typeset apostrophes, quotes and dashes, and full-width digits and letters, as a keyboard has them.
+_PLAIN = {"'": "\u2018\u2019\u02bc", '"': "\u201c\u201d", "-": "\u2010\u2011\u2012\u2013\u2212"}
+_TYPED = {ord(mark): plain for plain, marks in _PLAIN.items() for mark in marks}
+_TYPED |= {ord(plain) + 0xFEE0: plain for plain in string.digits + string.ascii_lowercase + "$%-"}
 
 
 def words(text: str) -> str:
@@ -24,7 +31,7 @@ def words(text: str) -> str:
     >>> words("Só 1,200.50 ou -.5 円です")
     ' só 1200.5 ou -0.5 円 で す '
     """
-    text = re.sub("[\u2212\u2013]", "-", unicodedata.normalize("NFC", text.casefold()))
+    text = _DEBT.sub(r"\1-", unicodedata.normalize("NFC", text.casefold()).translate(_TYPED))
     text = _LIST.sub(lambda found: found[0].replace(",", ", "), _THOUSANDS.sub("", text))
     return " ".join(["", *map(_shortest, _WORD.findall(text)), ""])
 
