@@ -10,14 +10,13 @@ from typing import Any
 import pandas as pd
 
 from evalkit.core.frames import Table
+from evalkit.datasets.ids import with_levels
 
 
 def table_of(data: Any) -> Table:
     """The user's data, with the named levels of a pandas index as columns: they are data, and would be lost."""
-    if isinstance(data, pd.DataFrame):
-        levels = [name for name in data.index.names if name is not None and name not in data.columns]
-        data = data.reset_index(levels) if levels else data
-    return Table(data)
+    names = data.index.names if isinstance(data, pd.DataFrame) else ()
+    return Table(with_levels(data, [name for name in names if name is not None]))
 
 
 def present_cells(table: Table, names: Sequence[Any]) -> Iterator[dict[Any, Any]]:

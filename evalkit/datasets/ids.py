@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from evalkit.core.cells import as_text
-from evalkit.core.frames import Table
+from evalkit.core.frames import Table, is_pandas
 from evalkit.store.values import decode, encode
 
 RESERVED = ("example_id", "split")
@@ -18,8 +18,9 @@ def example_ids(data: Any, columns: str | Sequence[Any] | None = None) -> list[s
     """One distinct id for each row.
 
     A row's id is its `example_id`, if it has one, and otherwise a digest of its values. The digest is the same for
-    pandas, polars and a list of dicts. It ignores the order of rows and columns, the index, `split`, null cells,
-    and whether a whole number is an int or a float. Repeats get "-2", "-3" and so on, in order.
+    pandas, polars and a list of dicts. It ignores the order of rows and columns, `split`, null cells, and whether a
+    whole number is an int or a float. Repeats get "-2", "-3" and so on, in order. A pandas index counts only if it
+    is named `example_id` or is one of `columns`.
 
     Args:
         data: A pandas or polars frame, or a list of dicts.
@@ -30,27 +31,42 @@ def example_ids(data: Any, columns: str | Sequence[Any] | None = None) -> list[s
         >>> second == first + "-2"
         True
     """
-    return numbered(identities(Table(data), [columns] if isinstance(columns, str) else columns))
+    columns = [columns] if isinstance(columns, str) else columns
+    return numbered(
+        identities(Table(with_levels(data, ["example_id", *(() if columns is None else columns)])), columns)
+    )
+
+
+def with_levels(data: Any, names: Container[Any]) -> Any:
+    """The data with these levels of a pandas index as columns, unless it has such columns."""
+    is_frame = is_pandas(data) and data.ndim == 2
+    levels = [name for name in data.index.names if name in names and name not in data.columns] if is_frame else []
+    return data.reset_index(levels) if levels else data
 
 
 def identities(table: Table, columns: Sequence[Any] | None) -> list[str]:
     """As `example_ids`, but with repeats left as they are."""
+    own = own_ids(table)
+    return own if all(own) else [given or made for given, made in zip(own, digests(table, columns), strict=True)]
+
+
+def own_ids(table: Table) -> list[str]:
+    """Each row's `example_id` as text, empty where it has none."""
     given = table.column("example_id") if "example_id" in table.columns else [None] * len(table)
-    ids = ["" if value is None else as_text(_canonical(value)) for value in given]
-    if all(ids):
-        return ids
+    return ["" if value is None else as_text(_canonical(value)) for value in given]
+
+
+def digests(table: Table, columns: Sequence[Any] | None) -> list[str]:
+    """Each row's digest of these columns, or of all."""
     names = [name for name in table.columns if name not in RESERVED] if columns is None else columns
     for name in names:
         table.need(name, "An example's id")
     if not names:
-        return [known or digest({}) for known in ids]
+        return [digest({})] * len(table)
     names = sorted(names, key=str)
     keys = list(map(str, names))
     rows = (row for chunk in table.chunks(names) for row in zip(*map(_canonical_column, chunk), strict=True))
-    return [
-        known or _hashed({key: cell for key, cell in zip(keys, row, strict=True) if cell is not None})
-        for known, row in zip(ids, rows, strict=True)
-    ]
+    return [_hashed({key: cell for key, cell in zip(keys, row, strict=True) if cell is not None}) for row in rows]
 
 
 def numbered(ids: Sequence[str]) -> list[str]:

@@ -6,7 +6,7 @@ import bisect
 import hashlib
 import itertools
 import math
-from collections import Counter
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
@@ -15,12 +15,13 @@ from typing import Any
 
 import pandas as pd
 
-from evalkit.core.cells import as_text
-from evalkit.core.errors import InputError, choices
+from evalkit.core.cells import as_text, counted
+from evalkit.core.errors import EvalkitWarning, InputError, choices
 from evalkit.core.frames import Table
 from evalkit.datasets.columns import frame_of, present_cells, table_of
-from evalkit.datasets.ids import RESERVED, identities, numbered
-from evalkit.store.datasets import DatasetStore, Example, Version
+from evalkit.datasets.ids import RESERVED, own_ids
+from evalkit.datasets.matching import forerunners, ids_for
+from evalkit.store.datasets import DatasetStore, Draft, Example, Version
 from evalkit.store.values import decode, encode
 
 Split = str | Mapping[str, float] | None
@@ -70,9 +71,11 @@ def save_dataset(
         data: A pandas or polars frame, or a list of dicts.
         name: The dataset's name.
         key: The columns that identify an example, so that it keeps its id when another column is corrected.
-            Later versions remember them. By default all columns count. An `example_id` in the data comes first.
+            Later versions remember them. By default all columns count. An `example_id` in the data comes first;
+            a row with neither is refused.
         split: A name for these rows, or shares such as `{"dev": 0.3, "test": 0.7}` for the rows that have no
             `split` yet. Shares are drawn from each id, so they are approximate, and no example moves as others come.
+            With no `split` here or in the data, known examples stay in theirs. New ones follow the last shares given.
         metadata: Notes on the dataset, merged into those of the version before.
     """
     return _write(data, name, key, split, metadata, replace=True)
@@ -88,9 +91,10 @@ def add_examples(
 ) -> Dataset:
     """Add rows to a dataset as its next version, creating it if need be. The arguments are those of `save_dataset`.
 
-    A row whose id is there already updates that example: its cells replace the old ones, except where they are null.
-    So a frame of `example_id` and `label` adds labels, and adding the same rows twice changes nothing. A name as
-    `split` moves such an example too; shares, such as `{"dev": 1}`, leave it where it is.
+    A row with a known `example_id`, or else with the key that an example has now, updates that example: its cells
+    replace the old ones, except where they are null. So a frame of `example_id` and `label` adds labels, and adding the
+    same rows twice changes nothing. A name as `split` moves such an example too; shares, such as `{"dev": 1}`, leave it
+    where it is.
     """
     return _write(data, name, key, split, metadata, replace=False)
 
@@ -145,17 +149,19 @@ def _write(
                 "Leave key out, or use save_dataset to start over with another."
             )
         key = key or (latest.key if latest else None)
-        ids = _ids(table, key)
+        own = own_ids(table)
+        ids = ids_for(table, own, key, draft if latest and not replace else None)
         old = draft.current(None if replace else ids)
+        known = forerunners(table, ids, key, old) if replace else old
+        parts = _splits(table, ids, known, split, draft, replace=replace)
         positions = itertools.count(latest.size if latest and not replace else 0)
         new = {}
-        splits = table.column("split") if "split" in table.columns else [None] * len(ids)
         rows = present_cells(table, [column for column in table.columns if column not in RESERVED])
-        for example_id, own_split, row in zip(ids, splits, rows, strict=True):
+        for example_id, given, part, row in zip(ids, own, parts, rows, strict=True):
             before = None if replace else old.get(example_id)
-            cells = decode(before.cells) | row if before else row
-            given = as_text(own_split) if own_split is not None else before.split if before else None
-            part = split if isinstance(split, str) else given or (_draw(example_id, split) if split else None)
+            stored = decode(before.cells) if before else {}
+            # A row that is known by all its cells is the example as it first was, and must not undo a correction.
+            cells = stored if before and not (key or given) else stored | row
             new[example_id] = Example(example_id, before.position if before else next(positions), part, encode(cells))
         columns = dict.fromkeys([*RESERVED, *(latest.columns if latest and not replace else ()), *table.columns])
         notes = {**(latest.metadata if latest else {}), **(metadata or {})}
@@ -163,19 +169,31 @@ def _write(
         return _dataset(store, version, None, version.size)
 
 
-def _ids(table: Table, key: list[Any] | None) -> list[str]:
-    ids = identities(table, key)
-    given = table.column("example_id") if "example_id" in table.columns else [None] * len(ids)
-    counts = Counter(ids)
-    # Rows that are alike throughout may repeat. Rows that only claim to be the same example would overwrite each other.
-    for example_id, claimed in zip(ids, given, strict=True):
-        if counts[example_id] > 1 and (key or claimed is not None):
-            rows = [position for position, other in enumerate(ids) if other == example_id][:2]
-            raise InputError(
-                f"The rows at positions {rows[0]} and {rows[1]} have the same {'example_id' if claimed else key}. "
-                "Drop one, or identify examples by more columns. Nothing was saved."
-            )
-    return numbered(ids)
+def _splits(
+    table: Table, ids: list[str], known: Mapping[str, Example], split: Split, draft: Draft, *, replace: bool
+) -> list[str | None]:
+    """Each row's split: the one named, its own, the one that it is in, or one drawn by the shares."""
+    shares = {name: float(share) for name, share in split.items()} if isinstance(split, Mapping) else {}
+    if len(shares) > 1 or (replace and split):  # one share, like a name, speaks only of the rows that it comes with
+        draft.set_shares(shares if len(shares) > 1 else {})
+    if isinstance(split, str):
+        return [split] * len(ids)
+    has_own, remembered = "split" in table.columns, draft.shares()
+    stays = not (replace and (has_own or split))
+    parts, unplaced = [], 0
+    for example_id, own in zip(ids, table.column("split") if has_own else [None] * len(ids), strict=True):
+        before = known.get(example_id)
+        part = as_text(own) if own is not None else before.split if before and stays else None
+        drawn_by = shares if shares or before else remembered
+        parts.append(part or (_draw(example_id, drawn_by) if drawn_by else None))
+        unplaced += parts[-1] is None and (before is None or before.split is not None)
+    if unplaced and draft.has_splits():
+        warnings.warn(
+            f"The dataset has splits, but {counted(unplaced)} went in none. To place them, add them with split=.",
+            EvalkitWarning,
+            stacklevel=4,
+        )
+    return parts
 
 
 def _check_split(split: Split) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -25,7 +25,14 @@ _MIGRATIONS = [
         )""",
         "CREATE INDEX examples_in_order ON examples (name, position)",
         "CREATE UNIQUE INDEX current_examples ON examples (name, example_id) WHERE until IS NULL",
-    ]
+    ],
+    [
+        "CREATE TABLE shares (name TEXT PRIMARY KEY, shares TEXT NOT NULL)",
+        # Null until an example is first looked for by its key.
+        "ALTER TABLE examples ADD COLUMN key_digest TEXT",
+        "CREATE INDEX examples_by_key ON examples (name, key_digest) WHERE until IS NULL",
+        "CREATE INDEX examples_in_splits ON examples (name) WHERE until IS NULL AND split IS NOT NULL",
+    ],
 ]
 _IN_VERSION = "FROM examples WHERE name = ?1 AND since <= ?2 AND (until IS NULL OR until > ?2)"
 _CURRENT = "SELECT example_id, position, split, cells FROM examples WHERE name = ? AND until IS NULL"
@@ -95,6 +102,35 @@ class Draft:
             rows = self._connection.execute(query, (self._name, encode(list(ids))))
         return {row[0]: Example(*row) for row in rows}
 
+    def with_keys(self, digests: Sequence[str], digest_of: Callable[[Example], str]) -> dict[str, list[str]]:
+        """For each of these digests of a key, the ids of the latest version's examples that have it, if any do."""
+        current = "name = ? AND until IS NULL AND key_digest"
+        self._connection.create_function("digest_of", 4, lambda *row: digest_of(Example(*row)))
+        self._connection.execute(
+            f"UPDATE examples SET key_digest = digest_of(example_id, position, split, cells) WHERE {current} IS NULL",
+            (self._name,),
+        )
+        found: dict[str, list[str]] = {}
+        query = f"SELECT key_digest, example_id FROM examples WHERE {current} IN (SELECT value FROM json_each(?))"
+        for digest, example_id in self._connection.execute(query, (self._name, encode(list(digests)))):
+            found.setdefault(digest, []).append(example_id)
+        return found
+
+    def has_splits(self) -> bool:
+        """Whether any example of the latest version is in a split."""
+        query = (
+            "SELECT 1 FROM examples INDEXED BY examples_in_splits WHERE name = ? AND until IS NULL AND split NOT NULL"
+        )
+        return bool(self._connection.execute(query, (self._name,)).fetchone())
+
+    def shares(self) -> dict[str, float]:
+        """The shares by which new examples are put in splits. Empty if there are none."""
+        row = self._connection.execute("SELECT shares FROM shares WHERE name = ?", (self._name,)).fetchone()
+        return dict(decode(row[0])) if row else {}
+
+    def set_shares(self, shares: Mapping[str, float]) -> None:
+        self._connection.execute("REPLACE INTO shares VALUES (?, ?)", (self._name, encode(shares)))
+
     def commit(
         self,
         old: Mapping[str, Example],
@@ -119,6 +155,8 @@ class Draft:
             "INSERT INTO examples (name, since, example_id, position, split, cells) VALUES (?, ?, ?, ?, ?, ?)",
             ((self._name, number, *example) for example in added),
         )
+        if latest and key != latest.key:
+            self._connection.execute("UPDATE examples SET key_digest = NULL WHERE name = ?", (self._name,))
         row = (self._name, number, datetime.now(UTC).isoformat(), size - len(gone) + len(added), *details)
         self._connection.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?)", row)
         return _version(row)

@@ -16,10 +16,11 @@ from evalkit.labels import row_ids
 
 
 @pytest.fixture(autouse=True)
-def first_format(home):
+def stored(home, request):
     home.mkdir()
+    sample = Path(__file__).parents[1] / f"formats/datasets-{getattr(request, 'param', 1)}.sql"
     with closing(sqlite3.connect(home / "datasets.sqlite")) as file:
-        file.executescript((Path(__file__).parents[1] / "formats/datasets-1.sql").read_text(encoding="utf-8"))
+        file.executescript(sample.read_text(encoding="utf-8"))
 
 
 def test_every_version_opens_and_ids_and_splits_are_still_drawn_alike():
@@ -30,6 +31,15 @@ def test_every_version_opens_and_ids_and_splits_are_still_drawn_alike():
     assert first.metadata == {"by": "atlas"}
     assert first.to_pandas().equals(again.to_pandas())
     assert (grown.version, list(grown.to_pandas()["reference"])) == (3, ["Lisbon", "Madrid"])
+
+
+@pytest.mark.parametrize("stored", [2], indirect=True)
+def test_the_second_format_keeps_its_shares_and_finds_its_keys():
+    grown = add_examples([{"input": "Portugal", "label": "right"}, {"input": "Spain"}], "capitals").to_pandas()
+    assert grown[["example_id", "split", "label"]].fillna("").to_numpy().tolist() == [
+        ["pt", "test", "right"],
+        ["a7d532760e5cf0d0", "dev", ""],
+    ]
 
 
 def test_every_kind_of_value_is_read():

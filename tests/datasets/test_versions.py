@@ -59,13 +59,83 @@ def test_running_a_cell_again_adds_no_version(write, make_frame):
 
 def test_adding_updates_known_examples_and_appends_the_rest():
     ids = column(save_dataset(pd.DataFrame(CAPITALS), "capitals", key="input", split="test"), "example_id")
-    add_examples([{"input": "Italy", "reference": "Rome"}, {"input": "Portugal", "reference": "Lisbon"}], "capitals")
+    rows = [{"input": "Italy", "reference": "Rome"}, {"input": "Portugal", "reference": "Lisbon"}]
+    with pytest.warns(ek.EvalkitWarning, match="1 row went in none") as caught:
+        add_examples(rows, "capitals")
+    assert caught[0].filename == __file__
     grown = add_examples([{"example_id": ids[1], "label": "correct", "reference": None}], "capitals")
 
     assert len(grown) == 3
     assert column(grown, "reference") == ["Lisbon", "Madrid", "Rome"]
     assert column(grown, "label") == [None, "correct", None]
     assert column(grown, "split") == ["test", "test", None]
+
+
+def test_a_corrected_key_names_its_example_and_the_old_key_a_new_one():
+    frame = save_dataset([{"input": "Span"}], "c", key="input").to_pandas()
+    add_examples([{"input": "Span", "label": "a"}], "c")
+    save_dataset(frame.assign(input="Spain"), "c")
+    second = add_examples([{"input": "Span"}], "c").to_pandas()["example_id"][1]
+    add_examples([{"example_id": second, "input": "Spam"}], "c")
+    rows = [{"input": "Span", "label": "new"}, {"input": "Spain", "label": "kept"}]
+    grown = add_examples(rows, "c")
+
+    assert column(grown, "input") == ["Spain", "Spam", "Span"]
+    assert column(grown, "label") == ["kept", None, "new"]
+    assert column(grown, "example_id") == [frame["example_id"][0] + end for end in ("", "-2", "-3")]
+    assert add_examples(rows, "c") == grown
+
+
+def test_the_first_rows_added_again_undo_no_correction():
+    first = column(add_examples(pd.DataFrame(CAPITALS), "c"), "example_id")[0]
+    corrected = add_examples([{"example_id": first, "reference": "Lisbon"}], "c")
+    assert add_examples(pd.DataFrame(CAPITALS), "c") == corrected
+
+
+@pytest.mark.parametrize("own", [{}, {"example_id": ["a", "b"]}])
+@pytest.mark.parametrize("first_key", [None, "input", "reference"])
+def test_a_key_finds_its_example_whatever_its_id(make_frame, own, first_key):
+    save_dataset(make_frame(CAPITALS | own), "c", key=first_key)
+    first = save_dataset(add_examples(make_frame(CAPITALS), "c") if first_key else load_dataset("c"), "c", key="input")
+    labelled = add_examples(make_frame({"input": ["Spain"], "label": ["right"]}), "c")
+    assert (column(labelled, "example_id"), column(labelled, "label")) == (column(first, "example_id"), [None, "right"])
+
+
+def test_a_row_that_could_update_two_examples_or_one_twice_is_refused():
+    save_dataset([{"example_id": name, "input": text} for name, text in ("ax", "bx", "cy")], "c", key="input")
+    with pytest.raises(ek.InputError, match="'a' and 'b' both have"):
+        add_examples([{"input": "x", "label": 1}], "c")
+    with pytest.raises(ek.InputError, match="positions 0 and 1"):
+        add_examples([{"input": "y", "label": 1}, {"example_id": "c", "label": 2}], "c")
+
+
+@pytest.mark.parametrize("own", [{}, {"example_id": ["a", "b"]}])
+def test_saving_again_keeps_each_example_in_its_split(make_frame, own):
+    save_dataset(make_frame(CAPITALS | own | {"split": ["dev", "test"]}), "c", key="input")
+    again = save_dataset(make_frame({"input": ["Spain", "Portugal"], "reference": ["Madrid", "Lisbon"]}), "c")
+    assert column(again, "split") == ["test", "dev"]
+    with pytest.warns(ek.EvalkitWarning, match="1 row went in none"):
+        assert column(save_dataset(again.to_pandas().assign(split=[None, "x"]), "c"), "split") == [None, "x"]
+
+
+@pytest.mark.parametrize("write", [save_dataset, add_examples])
+def test_new_rows_follow_the_shares_until_a_save_names_one_split(write):
+    rows, shares = [{"input": number} for number in range(40)], {"dev": 0.3, "test": 0.7}
+    save_dataset(rows[:10], "c", split=shares)
+    add_examples(rows[10:11], "c", split={"hard": 1})
+    drawn = column(save_dataset(rows, "whole", split=shares), "split")
+    assert column(write(rows, "c"), "split") == [*drawn[:10], "hard", *drawn[11:]]
+    save_dataset(rows[:10], "c", split="all")
+    with pytest.warns(ek.EvalkitWarning, match="30 rows went in none"):
+        assert column(write(rows, "c"), "split") == ["all"] * 10 + [None] * 30
+
+
+def test_ids_in_the_index_are_those_of_a_dataset():
+    frame = pd.DataFrame(CAPITALS, index=pd.Index(["T1", "T2"], name="example_id"))
+    assert example_ids(frame) == column(save_dataset(frame, "own"), "example_id") == ["T1", "T2"]
+    tickets = frame.rename_axis("ticket")
+    assert example_ids(tickets, "ticket") == column(save_dataset(tickets, "keyed", key="ticket"), "example_id")
+    assert example_ids(tickets) == example_ids(pd.DataFrame(CAPITALS))
 
 
 def test_an_example_can_be_removed_and_come_back():
@@ -116,6 +186,10 @@ def test_writers_at_once_lose_nothing():
         (lambda: save_dataset("capitals", [{"input": 1}]), "data comes first"),
         (lambda: save_dataset([{"input": 1}], "capitals", split={"dev": 20, "test": 80}), "sum to 1"),
         (lambda: add_examples([{"input": 1, "n": 1}, {"input": 1, "n": 2}], "capitals"), "positions 0 and 1"),
+        (lambda: add_examples([{"input": "Italy"}, {"input": None}], "capitals"), "position 1 has nothing in"),
+        (lambda: save_dataset([{"a": None, "b": None}], "capitals", key=["a", "b"]), "position 0 has nothing in"),
+        (lambda: save_dataset([{"example_id": "a", "input": 1}, {"input": 1}], "capitals"), "positions 0 and 1"),
+        (lambda: add_examples([{"example_id": "a"}, {"example_id": "a"}], "capitals"), "the same example_id"),
         (lambda: add_examples([{"question": 1}], "capitals"), "needs a column 'input'"),
         (lambda: add_examples([{"reference": 1}], "capitals", key="reference"), "identified by"),
     ],
