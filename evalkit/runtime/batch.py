@@ -4,14 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
-import sqlite3
-import weakref
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from math import inf, nan
-
-import orjson
 
 from evalkit.core.errors import RowFailure, RunStopped
 from evalkit.core.messages import Reply, Request
@@ -20,14 +16,14 @@ from evalkit.models.base import Model
 from evalkit.models.faults import Fault, Response
 from evalkit.models.remote import RemoteModel
 from evalkit.runtime.batch_job import BatchJob, Ledger
+from evalkit.runtime.budget import Budget
 from evalkit.runtime.caps import Cap, is_cut
 from evalkit.runtime.session import Session
+from evalkit.runtime.spool import CAP_TO_COME, ROOMY_CAP, Bounds, Spool
 
 _MOST_REQUESTS = 50_000
 _MOST_BYTES = 190_000_000  # the API takes 200 MB
 _ROUNDS_A_REQUEST = 3
-_ROOMY_CAP = 4096
-_CAP_TO_COME = -271_828  # stands in a spooled line until the round's caps are known
 
 
 @cache
@@ -37,7 +33,7 @@ def _submitting(loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
 
 
 class Batches:
-    """A detour for remote models. Requests and answers wait in a temporary file, so memory stays flat."""
+    """A detour for remote models."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -47,23 +43,16 @@ class Batches:
         self._caps: dict[bytes, Cap] = {}  # of the requests whose cap did not suit
         self._unread = False  # whether the last round's answers have yet to be asked for
         self._ledger = Ledger(session.notify)
-        self._spool = sqlite3.connect("", check_same_thread=False)
-        self._spool.execute(
-            "CREATE TABLE spool"  # `rate` is what a token more of `cap` adds to `worst`, where the cap may rise
-            " (key BLOB PRIMARY KEY, model, line, tokens, cap, worst, rate, rounds, status, body, used)"
-        )
-        weakref.finalize(self, self._spool.close)
+        self._spool = Spool()
 
     def collect(self, key: bytes, model: Model, request: Request) -> tuple[bytes, Reply] | None:
-        query = "SELECT status, body, cap, rounds, used FROM spool WHERE key = ? AND status IS NOT NULL"
-        if not (isinstance(model, RemoteModel) and (found := self._spool.execute(query, (key,)).fetchone())):
+        if not (isinstance(model, RemoteModel) and (found := self._spool.take(key))):
             return None
-        status, body, cap, rounds, used = found
-        self._spool.execute("UPDATE spool SET used = 1 WHERE key = ?", (key,))
+        response, cap, rounds, used = found
         self._unread, request = False, replace(request, max_tokens=cap)
         search = replace(self._caps.get(key, Cap(cap)), value=cap) if cap and not model.max_tokens else None
         try:
-            reply = model.read(raw := model.accept(Response(status, {}, body), request))
+            reply = model.read(raw := model.accept(response, request))
         except Fault as fault:
             self._session.notify(*fault.notices)
             if fault.tokens and not used:
@@ -97,31 +86,28 @@ class Batches:
             return False
         if model not in self._models:
             self._models.append(model)
-        cap, worst, rate = None, 0.0, 0.0
+        bounds, sent = Bounds(), request
         if budget := self._session.budget:
-            search = self._caps.get(key) or budget.lengths(model, request).first_cap()
-            cap = model.max_tokens or search.value
-            worst, roomy = (
-                budget.worst(model, replace(request, max_tokens=tokens)) * model.batch_discount
-                for tokens in (cap, _ROOMY_CAP)
-            )
-            if cap < _ROOMY_CAP and not (model.max_tokens or search.refused):
-                rate = (roomy - worst) / (_ROOMY_CAP - cap)
-            request = replace(request, max_tokens=_CAP_TO_COME)
-        line = {"custom_id": key.hex(), "method": "POST", "url": f"/v1{model.path}", "body": model.body(request)}
-        self._spool.execute(
-            "INSERT INTO spool VALUES (?, ?, ?, ?, ?, ?, ?, 0, NULL, NULL, 0) ON CONFLICT DO UPDATE SET line ="
-            " excluded.line, cap = excluded.cap, worst = excluded.worst, rate = excluded.rate, status = NULL, used = 0",
-            (key, self._models.index(model), orjson.dumps(line), estimate_input(request), cap, worst, rate),
-        )
+            bounds, sent = self._bounds(budget, key, model, request), replace(request, max_tokens=CAP_TO_COME)
+        self._spool.add(key, self._models.index(model), model.path, model.body(sent), estimate_input(request), bounds)
         return True
+
+    def _bounds(self, budget: Budget, key: bytes, model: RemoteModel, request: Request) -> Bounds:
+        search = self._caps.get(key) or budget.lengths(model, request).first_cap()
+        cap = model.max_tokens or search.value
+        worst, roomy = (
+            budget.worst(model, replace(request, max_tokens=tokens)) * model.batch_discount
+            for tokens in (cap, ROOMY_CAP)
+        )
+        may_rise = cap < ROOMY_CAP and not (model.max_tokens or search.refused)
+        return Bounds(cap, worst, (roomy - worst) / (ROOMY_CAP - cap) if may_rise else 0.0)
 
     async def next_round(self) -> bool:
         session = self._session
         session.cache.save()
         while self._finished:  # only now are their answers in the cache
             self._ledger.close(self._finished.pop())
-        if self._unread and self._spool.execute("SELECT 1 FROM spool WHERE status IS NULL").fetchone():
+        if self._unread and self._spool.waiting():
             session.unfinished = session.unfinished or RunStopped(
                 "An evaluator asked for none of the batch's answers, so its requests differ each time it runs, and a "
                 "batch would never end. Make them the same each time, or leave batch= out."
@@ -133,7 +119,7 @@ class Batches:
 
     def _jobs(self) -> list[tuple[BatchJob, float]]:
         """This round's batches, each with the budget set aside for it: those already submitted, then new ones."""
-        waiting = dict(self._spool.execute("SELECT key, model FROM spool WHERE status IS NULL"))
+        waiting = self._spool.waiting()
         jobs = []
         for tag, batch_id, keys in self._ledger.open_batches() if waiting else ():
             if not (self._session.cache.writes or all(key in waiting for key in keys)):
@@ -144,7 +130,7 @@ class Batches:
         if jobs and budget:
             return jobs  # what they cost decides how much more may be sent
         if budget:
-            self._share_out(budget.room)
+            self._spool.share_out(budget.room)
         for number, model in enumerate(self._models):
             for keys, worst in self._split(number, waiting):
                 tag = hashlib.sha256(b"".join(keys)).hexdigest()
@@ -153,23 +139,10 @@ class Batches:
             self._session.unfinished = budget.refusal()
         return jobs
 
-    def _share_out(self, room: float) -> None:
-        """Give what this round leaves of the budget to higher caps, since a reply that is cut costs a whole round."""
-        count, worst = self._spool.execute("SELECT count(*), total(worst) FROM spool WHERE status IS NULL").fetchone()
-        if count and worst < room:
-            more = f"min({_ROOMY_CAP} - cap, CAST(:spare / rate AS INTEGER))"
-            self._spool.execute(
-                f"UPDATE spool SET cap = cap + {more}, worst = worst + rate * {more} WHERE status IS NULL AND rate > 0",
-                {"spare": 0.99 * (room - worst) / count},
-            )
-
     def _split(self, model: int, waiting: dict[bytes, int]) -> Iterator[tuple[list[bytes], float]]:
         """The waiting keys that the budget covers, within a batch's limits, each lot with its worst cost."""
         budget, keys, size, tokens, worst = self._session.budget, list[bytes](), 0, 0, 0.0
-        query = (
-            "SELECT key, length(line) + 1, tokens, worst FROM spool WHERE status IS NULL AND model = ? ORDER BY rowid"
-        )
-        rows = [row for row in self._spool.execute(query, (model,)) if row[0] in waiting]
+        rows = [row for row in self._spool.sizes(model) if row[0] in waiting]
         # A round can take a day, so none is spent on a sliver of the rows for the last tenth of a budget.
         if budget and budget.room < min(budget.limit / 10, sum(row[3] for row in rows)):
             return
@@ -191,7 +164,7 @@ class Batches:
         session, is_recorded = self._session, job.resumed
         try:
             async with _submitting(asyncio.get_running_loop()):
-                await job.submit(self._ledger, lambda: self._lines(job.keys), session)
+                await job.submit(self._ledger, lambda: self._spool.file(job.keys), session)
             await job.wait(session)
         except RunStopped as stop:
             session.unfinished = stop
@@ -204,36 +177,24 @@ class Batches:
         if job.batch_id:
             self._finished.append(job)
         if job.over_queue_limit and len(job.keys) > 1:
-            sizes = (
-                self._spool.execute("SELECT tokens FROM spool WHERE key = ?", (key,)).fetchone() for key in job.keys
-            )
-            self._most_tokens = min(self._most_tokens, sum(size[0] for size in sizes if size) / 2)
+            self._most_tokens = min(self._most_tokens, self._spool.tokens(job.keys) / 2)
         elif job.problem and not job.resumed:  # what an earlier call's batch left undone is simply sent again
             session.unfinished = RunStopped(job.problem)
 
-    def _lines(self, keys: list[bytes]) -> bytes:
-        rows = (self._spool.execute("SELECT line, cap FROM spool WHERE key = ?", (key,)).fetchone() for key in keys)
-        return b"".join(
-            line.replace(b'_tokens":%d' % _CAP_TO_COME, b'_tokens":%d' % (cap or 0)) + b"\n" for line, cap in rows
-        )
-
     def _keep(self, job: BatchJob, key: bytes, response: Response) -> float:
         """Put one result where the next pass will find it, and return what it counts for against the budget."""
-        update = "UPDATE spool SET status = ?, body = ?, rounds = rounds + 1 WHERE key = ? RETURNING worst"
-        ours = self._spool.execute(update, (response.status, response.body, key)).fetchone()
-        model, self._unread = job.model, self._unread or bool(ours)
+        model, reply = job.model, None
         try:
             reply = model.read(raw := model.accept(response, Request([])))
+            cost = model.cost(reply.tokens)
         except Fault as fault:
-            return (model.cost(fault.tokens) or 0.0) * model.batch_discount if ours else 0.0
+            cost = model.cost(fault.tokens) or 0.0
         except (RowFailure, RunStopped):
-            return 0.0
-        if not ours:
-            if not reply.failure:
+            cost = 0.0
+        is_void = job.resumed and reply and is_cut(reply) and not model.max_tokens  # cut by that call's budget, perhaps
+        if (worst := self._spool.answer(key, None if is_void else response)) is None:
+            if reply and not reply.failure:
                 self._session.cache.put(key, raw)  # another call asked for it, and it is paid for
             return 0.0
-        if job.resumed and is_cut(reply) and not model.max_tokens:  # perhaps by the cap of that call's budget
-            self._spool.execute("UPDATE spool SET status = NULL WHERE key = ?", (key,))
-            self._unread = False
-        cost = model.cost(reply.tokens)
-        return float(ours[0] if cost is None else cost * model.batch_discount)
+        self._unread |= not is_void
+        return worst if cost is None else cost * model.batch_discount
