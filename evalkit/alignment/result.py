@@ -22,7 +22,8 @@ class Alignment:
         improved: Whether it is a revision. `gain` says how sure the improvement is.
         before: The original's agreement with the labels.
         after: That of `template`.
-        gain: The change in the share of rows judged right, a failed row counting as wrong.
+        gain: The change in balanced accuracy, which decides `improved`. A failed row counts as wrong.
+            Where one class is rare, plain accuracy may fall while this rises.
         held_out: The positions of those rows in the data.
         records: The rows of `history`.
     """
@@ -45,7 +46,7 @@ class Alignment:
     def _note(self) -> str:
         rows = f"{len(self.held_out):,} held-out rows"
         if self.improved:
-            return f"On {rows}, the revision changes accuracy by {self.gain}, p = {self.gain.p_value:.2g}."
+            return f"On {rows}, the revision changes balanced accuracy by {self.gain}, p = {self.gain.p_value:.2g}."
         if any(record["kept"] for record in self.records[1:]):
             return f"The original is kept: the best revision was not clearly better on {rows}."
         failures = [record["change"] for record in self.records if record["template"] is None]
@@ -58,7 +59,8 @@ class Alignment:
     def _table(self) -> list[dict[str, Any]]:
         shown = {"original": self.before} | ({"revised": self.after} if self.improved else {})
         return [
-            {"template": name, "balanced accuracy": one.balanced_accuracy, "kappa": one.kappa, "failed": one.failed}
+            {"template": name, "balanced accuracy": one.balanced_accuracy, "accuracy": one.accuracy}
+            | {"kappa": one.kappa, "failed": one.failed}
             for name, one in shown.items()
         ]
 

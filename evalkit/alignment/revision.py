@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from itertools import chain, zip_longest
 from typing import Any
 
@@ -16,6 +17,8 @@ from evalkit.core.template import Template
 
 _MISTAKES, _AGREED = 8, 4  # cases shown at once
 _CELL = 3_000  # characters of a cell that are shown
+# Words in braces would paste a cell among the instructions, or be refused as a mistyped variable. JSON may stay.
+_BRACED = re.compile(r'\{\s*((?=[^{}"]*[^\W\d])[^{}"]*?)\s*\}')
 
 _REVISE = Template("""\
 A model judges rows with the prompt below, and people have labelled the same rows. Rewrite the prompt's instructions \
@@ -79,8 +82,8 @@ def revise(
     written = reply["instructions"].strip()
     if not written:
         return RowFailure("unparsable", "the reviser wrote no instructions"), "", cost
-    for name in Template(written).variables:  # a name in braces would paste a cell among the instructions
-        written = written.replace(f"{{{name}}}", name)
+    while _BRACED.search(written):
+        written = _BRACED.sub(r"\1", written)
     return template.replace(text=f"{written}\n\n{ending}"), reply["diagnosis"], cost
 
 

@@ -125,12 +125,14 @@ def align(
         agreement(labelled.truth[test], trial.labels, labels=original.rails, clusters=groups[test])
         for trial in (before, after)
     ]
+    balance = _class_weights(labelled.truth[test]) * len(test)
+    credits = [balance * trial.right for trial in (after if improved else before, before)]
     return Alignment(
         template=best.template if improved else original,
         improved=improved,
         before=measured[0],
         after=measured[1] if improved else measured[0],
-        gain=paired_difference(after.right if improved else before.right, before.right, clusters=groups[test]),
+        gain=paired_difference(*credits, clusters=groups[test]),
         held_out=tuple(labelled.positions[test].tolist()),
         records=tuple(history),
     )

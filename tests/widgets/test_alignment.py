@@ -50,7 +50,7 @@ def test_align_finds_the_rule_and_reports_on_rows_that_it_never_saw(make_frame):
     assert result.template.text == f"Read output with care. {RULE}\n\n<reply>\n{{output}}\n</reply>"
     assert (result.template.rails, result.template.name) == (TEMPLATE.rails, "tone")
     assert (result.before.n, result.after.accuracy) == (30, 1)
-    assert result.gain == pytest.approx(1 - result.before.accuracy)
+    assert result.gain == pytest.approx(1 - result.before.balanced_accuracy)
     assert result.history["kept"].tolist() == [True, True, False]
     assert "held-out" in repr(result)
     held_out = [f"#{n}#" for n in result.held_out]
@@ -175,3 +175,29 @@ def test_numeric_labels_match_numeric_rails():
     bench = ek.widgets.workbench(data, "Grade {output}", [1, 2], truth="grade", model=ek.ScriptedModel("2"))
     bench.run()
     assert bench.history["accuracy"].tolist() == [0.5]
+
+
+@pytest.mark.filterwarnings("ignore:Undefined")  # the original gives one label only
+def test_the_gain_is_in_the_measure_that_decided():
+    data = pd.DataFrame({"output": list(map(str, range(300))), "label": (["rude"] + ["polite"] * 9) * 30})
+
+    def reply(request):
+        strict = RULE in request.messages[-1]["content"]
+        return "rude" if strict and int(request.fields["output"]) % 10 < 3 else "polite"
+
+    result = align(data, ek.ScriptedModel(reply), reviser(RULE), rounds=1)
+    assert result.improved
+    assert result.after.accuracy < result.before.accuracy
+    assert result.gain == pytest.approx(result.after.balanced_accuracy - result.before.balanced_accuracy)
+    assert 0 < result.gain.low < result.gain < result.gain.high
+
+
+@pytest.mark.parametrize(
+    "braced", ["{ output }", "{Output }", "{{output}} {output}", "{ {output} }", "{user question}"]
+)
+def test_no_name_that_a_reviser_puts_in_braces_stops_the_search_or_a_later_run(braced):
+    data, example = pd.DataFrame(replies(60) | {"user question": "Why?"}), '{"tone": "dry"}'
+    result = align(data, literal_judge(), reviser(f"Read {braced}. {example} {RULE}"), rounds=1)
+    assert result.template.prefix.endswith(f"{example} {RULE}\n\n<reply>\n")
+    judged = ek.llm_classify(data, result.template, model=literal_judge(), progress=False)
+    assert judged["label"].tolist() == data["label"].tolist()
