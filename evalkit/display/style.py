@@ -38,6 +38,7 @@ CSS = """
   text-align: left; vertical-align: top; max-width: 60ch; overflow-wrap: break-word; }
 .ek table.ek-table th { font-weight: 600; border-bottom-width: 2px; }
 .ek table.ek-table .ek-number { text-align: right; white-space: nowrap; }
+.ek table.ek-table .ek-group { font-weight: 600; background: var(--ek-fill); }
 .ek .ek-good { background: var(--ek-good-fill); }
 .ek .ek-bad { background: var(--ek-bad-fill); }
 """

@@ -40,14 +40,22 @@ def html_value(value: Any) -> str:
     return html_text(text)
 
 
-def html_table(rows: Rows, *, marks: Mapping[tuple[int, Any], str] | None = None) -> str:
-    """A table to put in `html_card`. `marks` tints cells: `{(row number, column): "good" or "bad"}`."""
+def html_table(rows: Rows, *, marks: Mapping[tuple[int, Any], str] | None = None, group: str = "") -> str:
+    """A table to put in `html_card`.
+
+    Args:
+        marks: Tints cells: `{(row number, column): "good" or "bad"}`.
+        group: A column to show as a heading over each run of its values, which saves its width.
+    """
     columns = _columns(rows)
+    grouped = bool(group) and columns.pop(group, None) is not None
     align = {name: "ek-number" if numeric else "" for name, numeric in columns.items()}
     tints = {cell: {"good": " ek-good", "bad": " ek-bad"}[mark] for cell, mark in (marks or {}).items()}
     head = "".join(f'<th class="{align[name]}">{html_text(name, 80)}</th>' for name in columns)
     body = ""
     for number, row in enumerate(rows):
+        if grouped and (not number or row[group] != rows[number - 1][group]):
+            body += f'<tr><td class="ek-group" colspan="{len(columns)}">{html_text(row[group], 200)}</td></tr>'
         cells = (
             f'<td class="{align[name]}{tints.get((number, name), "")}">{html_value(row.get(name))}</td>'
             for name in columns

@@ -14,7 +14,7 @@ from evalkit.experiments.contrast import Contrast, contrasts, mean_of
 from evalkit.experiments.experiment import Experiment, as_experiment
 from evalkit.experiments.pairing import pair, pairing_keys
 from evalkit.experiments.scores import differ
-from evalkit.experiments.views import comparison_rows, regression_rows, tints, trouble
+from evalkit.experiments.views import comparison_html, comparison_rows, regression_rows, trouble
 from evalkit.stats import Difference, holm
 
 if TYPE_CHECKING:
@@ -155,8 +155,7 @@ class Comparison:
         return "\n".join(parts)
 
     def _repr_html_(self) -> str:
-        rows = comparison_rows(self)
-        card = html_card(html_table(rows, marks=tints(rows)), title=self.title, note=" ".join(self.notes))
+        card = html_card(comparison_html(self), title=self.title, note=" ".join(self.notes))
         if len(self.regressions):
             card += html_card(html_table(regression_rows(self, _FEW)), note=self._regressed())
         return card

@@ -15,11 +15,10 @@ from evalkit.experiments.metrics import metrics_of
 from evalkit.experiments.views import (
     MOST_INPUTS,
     cell_text,
-    comparison_rows,
+    comparison_html,
     experiment_view,
     regression_rows,
     shown_output,
-    tints,
 )
 
 MOST_ROWS = 200  # in each table of examples
@@ -55,8 +54,8 @@ def html_report(experiment: Experiment | str, *more: Experiment | str) -> str:
 
 
 def _comparison(comparison: Comparison) -> str:
-    rows, count = comparison_rows(comparison), len(comparison.regressions)
-    parts = [_notes([_READING]), html_table(rows, marks=tints(rows)), _notes(comparison.notes)]
+    count = len(comparison.regressions)
+    parts = [_notes([_READING]), comparison_html(comparison), _notes(comparison.notes)]
     if comparison.table["p_holm"].notna().any():
         image = base64.b64encode(png(comparison.plot())).decode()
         parts.append(f'<img alt="Each difference with its interval" src="data:image/png;base64,{image}">')

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from evalkit.core.cells import counted, is_missing
-from evalkit.display import clip, format_value
+from evalkit.display import clip, format_value, html_table
 from evalkit.evaluators.blame import APPS_FAULTS
 from evalkit.experiments.repeats import unnumbered
 
@@ -63,7 +63,7 @@ def trouble(experiment: Experiment) -> list[str]:
     return notes
 
 
-def comparison_rows(comparison: Comparison) -> Rows:
+def comparison_rows(comparison: Comparison, lower: str = " (lower is better)") -> Rows:
     rows = []
     for one, line in zip(comparison.contrasts, comparison.table.to_dict("records"), strict=True):
         tested = one.kind != "measure"
@@ -72,7 +72,7 @@ def comparison_rows(comparison: Comparison) -> Rows:
         rows.append(
             ({"experiment": one.experiment} if len(comparison.experiments) > 2 else {})
             | {
-                "metric": one.metric + " (lower is better)" * (one.sign < 0),
+                "metric": one.metric + lower * (one.sign < 0),
                 "baseline": line["baseline"],
                 "value": line["value"],
             }
@@ -83,7 +83,16 @@ def comparison_rows(comparison: Comparison) -> Rows:
     return rows
 
 
-def tints(rows: Rows) -> dict[tuple[int, Any], str]:
+def comparison_html(comparison: Comparison) -> str:
+    """The table, narrow enough for a notebook however many experiments it holds."""
+    rows = comparison_rows(comparison, "\N{NO-BREAK SPACE}↓")
+    if not any(row["unjudged"] for row in rows):
+        rows = [{name: value for name, value in row.items() if name != "unjudged"} for row in rows]
+    table = html_table(rows, marks=_tints(rows), group="experiment")
+    return f'<div class="ek-scroll">{table}<div class="ek-muted">↓ lower is better</div></div>'
+
+
+def _tints(rows: Rows) -> dict[tuple[int, Any], str]:
     marks = {"better": "good", "worse": "bad"}
     claims = [(number, marks[row["verdict"]]) for number, row in enumerate(rows) if row["verdict"] in marks]
     return {(number, column): mark for number, mark in claims for column in ("difference", "verdict")}

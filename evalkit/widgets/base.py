@@ -100,6 +100,11 @@ def muted(text: object, tag: str = "span") -> str:
     return f'<{tag} class="ek-muted">{html_text(text)}</{tag}>'
 
 
+def name_html(name: object) -> str:
+    """A name for a narrow place, which wraps after an underscore rather than within a word."""
+    return html_text(name, 60).replace("_", "_<wbr>")
+
+
 def error_html(error: object) -> str:
     return f'<div class="ek-alert ek-text">{html_text(error)}</div>'
 

@@ -8,14 +8,15 @@ from typing import Any
 
 from evalkit.core.cells import as_text, counted, plain
 from evalkit.display import clip, format_value, html_text
-from evalkit.widgets.base import muted
+from evalkit.widgets.base import muted, name_html
 
 LIMIT = 6_000  # characters of a cell on a page of several rows
+_CONVERSATION = 5  # cells' worth of room for a conversation
 _LEAST_PART = 100  # what a chunk or message counts for at least, so that a list of empty ones ends too
 
 
 def cell_html(value: Any, limit: int = LIMIT, *, marked: Iterable[str] = (), tags: Sequence[str] = ()) -> str:
-    """A cell, of which at most about `limit` characters are shown.
+    """A cell, of which at most about `limit` characters are shown, or several times that of a conversation.
 
     Args:
         marked: Sentences to highlight wherever they stand.
@@ -26,11 +27,9 @@ def cell_html(value: Any, limit: int = LIMIT, *, marked: Iterable[str] = (), tag
         return muted("null")
     if isinstance(value, list) and value:
         if all(isinstance(item, str) or item is None for item in value):
-            tags = tags if len(tags) == len(value) else [""] * len(value)
-            chunks = ((f"{muted(at + 1)} {tags[at]}", chunk or "", "") for at, chunk in enumerate(value))
-            return _parts(chunks, len(value), "chunk", limit, marked)
+            return _chunks(value, limit, marked, tags if len(tags) == len(value) else [""] * len(value))
         if messages := _messages(value):
-            return _parts(map(_message, messages), len(messages), "message", limit, marked)
+            return _conversation(messages, limit, marked)
     kind = " ek-code" if isinstance(value, list | Mapping) else ""
     return f'<div class="ek-text{kind}">{_marked(as_text(value), limit, marked)}</div>'
 
@@ -38,7 +37,7 @@ def cell_html(value: Any, limit: int = LIMIT, *, marked: Iterable[str] = (), tag
 def fields_html(fields: Iterable[tuple[Any, str]]) -> str:
     """Pairs of a name and HTML, as two columns."""
     lines = "".join(
-        f'<div class="ek-name">{html_text(name, 60)}</div><div class="ek-value">{html}</div>' for name, html in fields
+        f'<div class="ek-name">{name_html(name)}</div><div class="ek-value">{html}</div>' for name, html in fields
     )
     return f'<div class="ek-fields">{lines}</div>' if lines else ""
 
@@ -89,17 +88,41 @@ def _message(message: Mapping[str, Any]) -> tuple[str, str, str]:
     return f'<div class="ek-name">{html_text(message["role"], 40)}</div>', "\n".join(filter(None, lines)), kind
 
 
-def _parts(parts: Iterable[tuple[str, str, str]], total: int, noun: str, limit: int, marked: Iterable[str]) -> str:
+def _chunks(chunks: list[str | None], limit: int, marked: Iterable[str], tags: Sequence[str]) -> str:
+    """The first chunks, which rank highest."""
     shown: list[str] = []
-    share = max(limit // total, limit // 10)  # one huge part must not push out the rest
-    for head, text, kind in parts:
+    share = _share(limit, len(chunks))
+    for at, chunk in enumerate(chunks):
         if limit <= 0:
-            return "".join(shown) + muted(f"… and {counted(total - len(shown), noun)} more", "div")
-        shown.append(
-            f'<div class="ek-part{kind}">{head}<span class="ek-text">{_marked(text, share, marked)}</span></div>'
-        )
-        limit -= max(min(len(text), share), _LEAST_PART)
+            return "".join(shown) + muted(f"… and {counted(len(chunks) - at, 'chunk')} more", "div")
+        shown.append(_part(f"{muted(at + 1)} {tags[at]}", _marked(chunk or "", share, marked)))
+        limit -= max(min(len(chunk or ""), share), _LEAST_PART)
     return "".join(shown)
+
+
+def _conversation(messages: list[dict[str, Any]], limit: int, marked: Iterable[str]) -> str:
+    """The messages from both ends inwards, so that the request and the final reply are never the ones left out."""
+    shown: dict[int, str] = {}
+    room, last = _CONVERSATION * limit, len(messages) - 1
+    reply = max((at for at, one in enumerate(messages) if one["role"] == "assistant" and one["content"]), default=last)
+    for at in sorted(range(len(messages)), key=lambda at: min(at, last - at)):
+        if room <= 0:
+            shown[at] = muted(f"… {counted(len(messages) - len(shown), 'message')} more", "div")
+            break
+        head, text, kind = _message(messages[at])
+        share = limit if at in (reply, last) else _share(limit, len(messages))
+        shown[at] = _part(head, _marked(text, share, marked), kind)
+        room -= max(min(len(text), share), _LEAST_PART)
+    return "".join(shown[at] for at in sorted(shown))
+
+
+def _share(limit: int, parts: int) -> int:
+    """The characters of one part: a huge one must not push out the rest."""
+    return limit // min(parts, 10)
+
+
+def _part(head: str, html: str, kind: str = "") -> str:
+    return f'<div class="ek-part{kind}">{head}<span class="ek-text">{html}</span></div>'
 
 
 def _marked(text: str, limit: int, sentences: Iterable[str]) -> str:

@@ -13,14 +13,13 @@ import numpy as np
 from evalkit.core.cells import counted, encodable
 from evalkit.core.errors import InputError
 from evalkit.core.rails import Rails, read_rails
-from evalkit.datasets.ids import RESERVED
 from evalkit.display import clip, html_text
 from evalkit.labels import labeller_agreement, load_labels, row_ids
 from evalkit.stats.inputs import Array
 from evalkit.stats.labels import Classes
 from evalkit.store.labels import Label, LabelSet, label_sets
 from evalkit.widgets.base import View, bar, button, muted, quiet, show
-from evalkit.widgets.blinding import blind_columns
+from evalkit.widgets.blinding import BOOKKEEPING, blind_columns
 from evalkit.widgets.cells import card, cell_html, chip, columns_html, fields_html, track
 from evalkit.widgets.doubt import doubtfulness
 from evalkit.widgets.keys import key_box
@@ -30,6 +29,12 @@ from evalkit.widgets.verdicts import Verdicts, read_verdicts
 
 _PAIR_RAILS = ("A", "B", "tie")
 _LIMIT = 100_000  # characters of a cell; a labeller needs all that the judge read
+# A double click would also label the next row, unseen. Only the browser can tell one from two quick labels: a button
+# sends the kernel no click count, and the clicks' times of arrival say nothing.
+_SINGLE_CLICKS = (
+    "<style onload=\"this.closest('.ek-view')"
+    "?.addEventListener('click', click => click.detail > 1 && click.stopPropagation(), true)\"></style>"
+)
 
 
 def labelling_queue(
@@ -78,7 +83,7 @@ def labelling_queue(
         raise InputError('Say which labels there are to choose from, such as rails=["factual", "hallucinated"].')
     rails = read_rails(rails)[0]
     if show is None:
-        show = stored.columns if stored else blind_columns(table, judges, rails)
+        show = stored.columns if stored else blind_columns(table, judges, rails, pair or ())
     shown = dict.fromkeys([*named_columns(table, show), *(pair or ())])
     if not shown:
         raise InputError('There is no column to show. Name the columns to show, such as show=["answer"].')
@@ -126,7 +131,9 @@ class LabellingQueue(View):
         self._progress, self._row, self._last = w.HTML(), w.HTML(), w.HTML()
         # The controls come first, so that they stay under the hand while rows change in height.
         controls = bar(*self._choices, self._skip, self._back, self._remark, self._typed)
-        self._lay_out(self._progress, controls, self._row, self._last)
+        self._lay_out(
+            self._progress, controls, self._row, self._last, w.HTML(_SINGLE_CLICKS, _dom_classes=["ek-hidden"])
+        )
         self._advance()
         self._last.value = self._beside_others()
 
@@ -224,7 +231,7 @@ class LabellingQueue(View):
         parts = [f"{len(self._given) - skipped:,} of {counted(len(self._ids))} labelled by {self._labeller}"]
         parts += [f"{skipped:,} skipped"] if skipped else []
         order = "random order" if self._order == "random" else "most doubtful first, which is kept out of rates"
-        hidden = [str(name) for name in self._table.columns if name not in (*self._set.columns, *RESERVED)]
+        hidden = [str(name) for name in self._table.columns if name not in (*self._set.columns, *BOOKKEEPING)]
         return " · ".join([*parts, order, *([f"not shown: {clip(', '.join(hidden), 80)}"] if hidden else [])])
 
     def _static(self) -> str:

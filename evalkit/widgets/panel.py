@@ -13,7 +13,7 @@ import pandas as pd
 from evalkit.display import clip, html_table, html_text, html_value
 from evalkit.stats import Agreement, agreement
 from evalkit.stats.inputs import Array
-from evalkit.widgets.base import button, flag, muted, quiet, watched
+from evalkit.widgets.base import button, flag, muted, name_html, quiet, watched
 from evalkit.widgets.threshold import Ranking
 
 _MOST_SHOWN = 12  # classes in the grid; rarer ones share the last row and column
@@ -136,7 +136,7 @@ class Panel(w.VBox):  # type: ignore[misc]
 
     def _grid(self) -> w.GridBox:
         def text(value: str, kind: str, quiet: bool = False) -> w.HTML:
-            return w.HTML(f'<div class="ek-{kind}">{muted(value) if quiet else html_text(value)}</div>')
+            return w.HTML(f'<div class="ek-{kind}">{muted(value) if quiet else name_html(value)}</div>')
 
         names = self._axis.names
         children = [text("truth ↓  judged →", "side", True), *(text(name, "head") for name in names)]
@@ -149,9 +149,8 @@ class Panel(w.VBox):  # type: ignore[misc]
             ]
         children += [text("precision", "side", True), *self._precisions]
         dense = len(names) > 6
-        layout = w.Layout(
-            grid_template_columns=f"112px repeat({len(names)}, {min(94, 640 // max(len(names), 1))}px) 50px 88px"
-        )
+        width = f"minmax({min(94, 640 // max(len(names), 1))}px, min-content)"  # a long word widens its column
+        layout = w.Layout(grid_template_columns=f"minmax(112px, min-content) repeat({len(names)}, {width}) 50px 88px")
         return w.GridBox(children, layout=layout, _dom_classes=["ek-grid", "ek-dense"] if dense else ["ek-grid"])
 
     def _threshold(self, ranking: Ranking, moved: Callable[[Panel], object]) -> w.HBox:

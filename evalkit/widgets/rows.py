@@ -17,7 +17,7 @@ from evalkit.widgets.verdicts import USAGE, Verdicts
 
 TEXTS = ("input", "reference", "output", "output_a", "output_b", "claim", "conversation", "messages")
 _SAMPLE = 30  # rows that decide whether a column is text
-SHORT = 32  # characters of a fact
+_SHORT = 32  # characters of a fact
 _MOST_FIELDS, _MOST_FACTS = 12, 12
 
 
@@ -95,8 +95,8 @@ class Rows:
         if chips is None:
             chips = [verdict_chip(judge.name, verdict) for judge, verdict in verdicts]
         values = {name: format_value(cell(self.data, name, position)) for name in self._facts}
-        long = [name for name, value in values.items() if len(value) > SHORT and self._show is None]
-        facts = (f"{clip(name, SHORT)} {clip(value, SHORT)}" for name, value in values.items() if name not in long)
+        long = [name for name, value in values.items() if len(value) > _SHORT and self._show is None]
+        facts = (f"{clip(name, _SHORT)} {clip(value, _SHORT)}" for name, value in values.items() if name not in long)
         name = position if self.data.index is None else self.data.index[position]
         head = [*chips, muted(" · ".join([f"row {clip(name, 40)}", *facts]))]
         fields = [(name, self._field(name, position, verdicts, limit)) for name in (*self.fields, *long)]
@@ -122,14 +122,16 @@ class Rows:
     def _is_text(self, name: Any) -> bool:
         return name in TEXTS or any(
             isinstance(value, list | Mapping)
-            or (isinstance(value, str) and (len(value) > SHORT or value.count(" ") > 1))
+            or (isinstance(value, str) and (len(value) > _SHORT or value.count(" ") > 1))
             for value in self.data.column(name, 0, _SAMPLE)
         )
 
 
 def read_columns(data: Table, judges: Sequence[Verdicts]) -> list[Any]:
     """The columns that the judges are known to have read."""
-    sources = (judge.columns.get(variable, variable) for judge in judges for variable in judge.variables)
+    sources = (
+        judge.columns.get(name, name) for judge in judges for name in (*judge.variables, *(judge.optional or ()))
+    )
     return list(dict.fromkeys(source for source in sources if source in data.columns))
 
 

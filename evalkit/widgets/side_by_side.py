@@ -10,10 +10,10 @@ import pandas as pd
 
 from evalkit.core.errors import InputError
 from evalkit.core.frames import Table
-from evalkit.display import clip, html_table, html_text
+from evalkit.display import clip, html_text
 from evalkit.experiments.comparison import Comparison, compare
 from evalkit.experiments.experiment import Experiment
-from evalkit.experiments.views import comparison_rows, tints
+from evalkit.experiments.views import comparison_html
 from evalkit.widgets.base import View, bar, error_html, muted, watched
 from evalkit.widgets.cells import card, cell_html, chip, columns_html, fields_html, folded
 from evalkit.widgets.controls import Pager
@@ -51,8 +51,7 @@ class SideBySide(View):
         )
         regressed = (self._contrast.by_example[2] < 0).any()
         self._change = watched(w.ToggleButtons(options=_CHANGES, value="Regressed" if regressed else "All"), self._list)
-        rows = comparison_rows(result)
-        self._table = html_table(rows, marks=tints(rows))
+        self._table = comparison_html(result)
         self._pager = Pager(self._card, noun="example")
         self._lay_out(w.HTML(self._table), bar(self._metric, self._change), self._pager)
         self._retitle()

@@ -31,7 +31,8 @@ class Verdicts:
         sources: The column there of each of `FIELDS` that it has.
         template: What it asked, where that is known.
         messages: Renders its prompt from its variables.
-        variables: The variables that it read, with the `columns` that they were mapped by.
+        variables: The variables that it needed, with the `columns` that they were mapped by.
+        optional: Those that it read if the data had them. `None` if it may have read any column.
     """
 
     name: str
@@ -40,7 +41,13 @@ class Verdicts:
     template: Template | None = None
     messages: Callable[[Row], list[Json]] | None = None
     variables: tuple[str, ...] = ()
+    optional: tuple[str, ...] | None = None
     columns: Columns = field(default_factory=dict)
+
+    @property
+    def reads_named_columns(self) -> bool:
+        """Whether its variables tell all that it read, as they do not if a function took the whole row."""
+        return self.optional is not None and not any(map(callable, self.columns.values()))
 
     def column(self, name: str) -> Any:
         return column_of(self.table, self.sources[name], name)
@@ -65,7 +72,7 @@ class Verdicts:
         if not self.messages:
             return []
         try:
-            binding = Binding(Table(data.take([position])), self.variables, columns=self.columns)
+            binding = Binding(Table(data.take([position])), self.variables, self.optional or (), self.columns)
             return self.messages(binding.fields(next(binding.rows())))
         except (RowFailure, InputError):
             return []
@@ -117,7 +124,9 @@ def asked(verdicts: Verdicts, template: Template, columns: Columns | None) -> Ve
     def messages(row: Row) -> list[Json]:
         return [{"role": "user", "content": template.render(row)}]
 
-    return replace(verdicts, template=template, messages=messages, variables=template.variables, columns=columns or {})
+    return replace(
+        verdicts, template=template, messages=messages, variables=template.variables, optional=(), columns=columns or {}
+    )
 
 
 def _is_frame(value: Any) -> bool:
@@ -141,14 +150,18 @@ def _in_frame(table: Table, origin: Mapping[str, Any]) -> list[Verdicts]:
     for prefix in prefixes:
         name = prefix[:-1] or next(iter(evaluators), "judge")
         verdicts = Verdicts(name, table, _sources(table, prefix))
-        if evaluator := evaluators.get(name):
+        evaluator = evaluators.get(name)
+        # One of an evaluator's several scores has no prompt of its own, but came from the same columns.
+        if owner := evaluator or next((one for key, one in evaluators.items() if name.startswith(f"{key}_")), None):
+            verdicts = replace(
+                verdicts, variables=owner.inputs, optional=owner.optional_inputs, columns=origin["columns"] or {}
+            )
+        if evaluator:
             request = evaluator.prompt
             verdicts = replace(
                 verdicts,
                 template=evaluator.asks[0][0] if evaluator.asks else None,
                 messages=(lambda row, request=request: request(row).messages) if request else None,  # type: ignore[misc]
-                variables=evaluator.inputs,
-                columns=origin["columns"] or {},
             )
         found.append(verdicts)
     return found

@@ -76,6 +76,18 @@ def test_chat_messages_read_as_a_conversation():
     assert 'userBook itassistant→ book({"day":3})' in text(ek.widgets.browser([{"messages": chat}]))
 
 
+@pytest.mark.parametrize(("turns", "whole"), [(60, True), (5_000, False)])
+def test_a_long_conversation_keeps_its_start_and_all_of_its_final_reply(turns, whole):
+    chat = [{"role": ("user", "assistant")[n % 2], "content": f"Turn {n}." + " word" * 80} for n in range(turns)]
+    chat[-1]["content"] += " word" * 500 + " Goodbye."
+    chat += [{"role": "user", "content": "Thanks."}] * 2
+    view = ek.widgets.browser([{"messages": chat}])
+    assert text(view).index("Turn 0.") < text(view).index(f"Turn {turns - 2}.") < text(view).index("Goodbye.")
+    shown = text(view).count("Turn ")
+    assert shown == turns if whole else f"{turns - shown:,} messages more" in text(view)
+    assert payload(view) < 100_000
+
+
 def test_huge_cells_are_cut_and_say_so():
     view = ek.widgets.browser([{"output": "x" * 1_000_000, "reference": ["chunk"] * 100_000}] * 5)
     assert "994,000 more characters" in text(view)

@@ -82,3 +82,42 @@ def test_fast_keys_each_label_one_row_and_the_labels_outlive_the_kernel(lab):
     expect(lab.show(code)).to_contain_text("6 of 40 rows")
     assert lab.value("list(ek.labels.read_log('keys')['label'])") == ["bad", "good", "good", "bad", "good", "bad"]
     assert lab.value("ek.labels.read_log('keys')['note'][0]") == "A note."
+
+
+def test_a_double_click_labels_one_row_and_quick_single_clicks_each_do(lab):
+    view = lab.show(SETUP + "ek.widgets.labelling_queue(df, 'clicks', ['good', 'bad'])")
+    expect(view.locator("style[onload]")).to_have_count(1)
+    click(view, "bad")
+    view.get_by_role("button", name="good").dblclick()
+    for _ in range(3):
+        click(view, "bad")
+    view.get_by_role("button", name="Undo").dblclick()
+    assert lab.value("list(ek.labels.read_log('clicks')['label'])") == ["bad", "good", "bad", "bad"]
+
+
+_WORDS_BROKEN = """heads => heads.flatMap(head => [...head.childNodes]).filter(node => {
+    const range = document.createRange();
+    range.selectNodeContents(node);
+    return range.getClientRects().length > 1;
+}).map(node => node.textContent)"""
+
+
+def test_class_names_wrap_between_their_words(lab):
+    view = lab.show(
+        "import evalkit as ek\nrows = [{'label': f'subscription_cancellation_{n}'} for n in range(9)]\n"
+        "ek.widgets.confusion_matrix(rows, rows[::-1], truth='label')"
+    )
+    heads = view.locator(".ek-head, .ek-side").filter(has_text="subscription")
+    expect(heads).to_have_count(18)
+    assert heads.evaluate_all(_WORDS_BROKEN) == []
+
+
+def test_a_comparison_of_four_fits_the_notebook(lab):
+    view = lab.show(
+        "import evalkit as ek\nnames = [f'prompt-v{n}-gpt-4o-mini-temp0' for n in range(4)]\n"
+        "for name in names:\n"
+        "    ek.run_experiment([{'n': 1}], lambda n: n, {'right': lambda output: True}, name=name, progress=False)\n"
+        "ek.widgets.comparison(*names)"
+    )
+    expect(view.locator(".ek-group")).to_have_text([f"prompt-v{n}-gpt-4o-mini-temp0" for n in (1, 2, 3)])
+    assert view.locator("table").evaluate("table => table.offsetWidth <= table.parentElement.offsetWidth")

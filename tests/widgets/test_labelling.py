@@ -276,10 +276,9 @@ def test_an_unexpected_error_is_shown_too(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "cells"),
     [
-        *((name, ["SECRET"] * 3) for name in ("verdict", "gold", "prediction", "GroundTruth", "y_pred", "label_2")),
+        *((name, ["SECRET"] * 3) for name in ("verdict", "HumanRating", "label_2", "output_score", "model_a")),
+        *((name, ["good", "bad", "bad"]) for name in ("gold", "prediction", "GroundTruth", "y_pred")),
         ("judge_output", [f"SECRET: a long account of what is wrong with row {n}" for n in range(3)]),
-        ("prediction", [f"Bad, since the passage says otherwise in line {n}" for n in range(3)]),
-        ("prediction", [0.125, 0.25, 0.75]),
         ("gpt4", ["Good.", "BAD", "unparsable"]),
         ("eval_output", ["good", "bad", "good"]),
         ("is_correct", [True, None, False]),
@@ -306,6 +305,82 @@ def test_nobody_elses_verdict_is_shown(make_frame, name, cells):
 def test_what_is_to_be_labelled_is_shown_whatever_its_name(name, cells):
     queue = ek.widgets.labelling_queue(rows(len(cells)).assign(**{name: cells}), "quality", RAILS)
     assert cells[shown(queue)] in text(queue)
+
+
+def columns_shown(data, rails=RAILS, **options):
+    """The columns that a label is stored with."""
+    press(ek.widgets.labelling_queue(data, "columns", rails, **options), "1")
+    return list(ek.labels.read_log("columns").columns[:-6])
+
+
+@pytest.mark.parametrize("name", ["prediction", "predicted_intent", "predicted_label", "expected", "gpt4", "class"])
+@pytest.mark.parametrize("cells", [[7, 14], [0.5, 0.25], [0, 1], [True, False], ["Yes", "No"], ["billing", "refund"]])
+def test_a_short_answer_is_shown_and_its_label_goes_with_it(name, cells):
+    data = pd.DataFrame({"question": ["First?", "Second?"], "label": RAILS, name: cells})
+    assert columns_shown(data) == ["question", name]
+    with pytest.warns(ek.EvalkitWarning, match="no row of"):
+        assert not labelled(ek.load_labels("columns", data.assign(**{name: "changed"})))
+
+
+def test_a_flag_named_after_a_rail_is_hidden_beside_answers_that_are_flags():
+    data = [{"question": "Is 7 prime?", "answer": "Yes", "is_correct": 1}]
+    assert columns_shown(data, ["correct", "incorrect"]) == ["question", "answer"]
+
+
+def test_what_follows_a_verdict_on_the_output_is_hidden_unless_it_may_be_needed(make_frame):
+    names = [
+        "label",
+        "q",
+        "output",
+        "model",
+        "topic",
+        "old_label",
+        "old_reference_reply",
+        "severity",
+        "expected",
+        "context",
+        "output_v2",
+    ]
+    data = make_frame({name: ["text"] for name in names})
+    assert columns_shown(data) == ["q", "output", "topic", "expected", "context", "output_v2"]
+
+
+def test_a_pair_is_shown_without_its_authors_or_winner():
+    data = [
+        {"q": "Hi", "model_a": "big", "model_b": "tiny", "winner": "model_a", "pick": "new", "old": "x", "new": "y"}
+    ]
+    assert columns_shown(data, None, pair=("old", "new")) == ["q", "old", "new"]
+
+
+@pytest.mark.data
+@pytest.mark.parametrize(
+    ("name", "about"),
+    [("nq301", ["query_id"]), ("ragtruth", ["task", "source_id", "system"]), ("faithbench", ["source_id", "system"])],
+)
+def test_a_benchmark_is_shown_without_its_annotations(data_dir, name, about):
+    assert columns_shown(ek.load_benchmark(name).head(200)) == [*about, "input", "reference", "output"]
+
+
+def test_labels_on_an_experiment_are_found_in_an_identical_rerun():
+    def results():
+        data, checks = [{"q": "one"}, {"q": "two"}], {"ok": lambda output: True}
+        return ek.run_experiment(data, lambda q: q.upper(), checks, name="same", progress=False).results
+
+    assert columns_shown(results()) == ["q", "output"]
+    assert len(labelled(ek.load_labels("columns", results()))) == 1
+
+
+@pytest.mark.parametrize(
+    ("check", "read"),
+    [
+        (lambda expected, output=None, messages=None: True, ["expected", "output"]),
+        (lambda expected, **row: True, ["topic", "output", "expected"]),
+        (lambda expected, output=None: {"one": True, "other": False}, ["expected", "output"]),
+    ],
+)
+def test_all_that_a_check_read_is_shown(check, read):
+    data = pd.DataFrame({"topic": ["fares"], "output": ["It is 5."], "expected": ["5"]})
+    assert columns_shown(data, judged=ek.evaluate(data, {"check": check}, progress=False)) == read
 
 
 def test_a_verdict_is_shown_if_it_is_asked_for():
