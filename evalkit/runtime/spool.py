@@ -88,7 +88,7 @@ class Spool:
         return float(found[0]) if found else None
 
     def take(self, key: bytes) -> Answer | None:
-        status, body, *rest = self._row("status, body, cap, rounds, used", key) or (None, None)
+        status, body, *rest = self._row("status, body, cap, rounds, used", key) or (None, b"")
         if status is None:
             return None
         self._execute("UPDATE spool SET used = 1 WHERE key = ?", (key,))
