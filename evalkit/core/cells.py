@@ -13,8 +13,11 @@ from typing import Any
 
 import orjson
 
+from evalkit.core.errors import RowFailure
+
 READ_LISTS_BACK = "A CSV or Excel file holds lists as text: read the column back with .map(ast.literal_eval)"
 _WRITTEN_LIST = re.compile(r"""\s*\[\s*['"].*['"]\s*\]\s*""", re.DOTALL)
+_ONLY_AN_ADDRESS = re.compile(r"<[^\n]* at 0x[0-9a-fA-F]+>")
 
 
 def is_missing(value: Any) -> bool:
@@ -75,9 +78,33 @@ def copied(value: Any) -> Any:
     return copy.copy(value) if isinstance(value, dict | list | set) or hasattr(value, "__array__") else value
 
 
+def readable(value: Any, variable: str) -> Any:
+    """A cell for a prompt, with every set as a sorted list, so that it reads the same in each process.
+
+    Raises:
+        RowFailure: It holds an object that prints as its address, which no judge can read.
+    """
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list | tuple):
+        return [item if type(item) is str else readable(item, variable) for item in value]
+    if isinstance(value, Mapping):
+        return {key: item if type(item) is str else readable(item, variable) for key, item in value.items()}
+    if isinstance(value, set | frozenset):
+        return sorted(readable(list(value), variable), key=lambda item: (item if is_number(item) else 0, repr(item)))
+    converted = _jsonable(value)
+    if isinstance(converted, str) and _ONLY_AN_ADDRESS.fullmatch(converted):
+        raise RowFailure(
+            "missing_input",
+            f"{variable!r} holds a {type(value).__name__} object, which prints as no text. "
+            "Take its text out with a function in columns=, or give its class a __str__",
+        )
+    return readable(converted, variable) if isinstance(converted, list) else value
+
+
 def as_text(value: Any) -> str:
     """A cell as a judge reads it: text verbatim, a list of texts as numbered passages, other structures as JSON."""
-    value = plain(value)
+    value = plain(_records(value))
     if isinstance(value, list) and all(isinstance(item, str) or is_missing(item) for item in value):
         passages = (item for item in value if isinstance(item, str))
         value = "\n\n".join(f"[{number}] {passage}" for number, passage in enumerate(passages, 1)) or "[]"
@@ -117,5 +144,25 @@ def _shortest(numbers: Any) -> Any:
 def _jsonable(value: Any) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
-    converted = plain(as_written(value))
+    converted = plain(as_written(_records(value)))
     return str(value) if converted is value else converted
+
+
+def _records(value: Any) -> Any:
+    """A frame as all of its rows, because it prints only a few. Anything else is returned as it is."""
+    if type(value) is str or not hasattr(type(value), "columns"):
+        return value
+    from evalkit.core.frames import Table, is_pandas
+
+    if is_pandas(value):
+        if any(value.index.names) or value.index.dtype.kind not in "iu":  # more than row numbers
+            value = value.reset_index(allow_duplicates=True)
+        names: list[str] = []
+        for name in map(str, value.columns):
+            while name in names:  # as a SQL join gives them
+                name += "_"
+            names.append(name)
+        value = value.set_axis(names, axis=1)
+    elif not (type(value).__module__.startswith("polars.") and hasattr(value, "to_dicts")):
+        return value.to_pylist() if hasattr(value, "to_pylist") else value
+    return list(Table(value).rows(written=True))

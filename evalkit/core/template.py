@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from evalkit.core.cells import as_text, encodable, is_missing, plain
+from evalkit.core.cells import as_text, encodable, is_missing, plain, readable
 from evalkit.core.errors import InputError, RowFailure
 from evalkit.core.rails import Rails, read_rails
 
@@ -95,7 +95,7 @@ class Template:
             if not (type(value) is str and value.isascii()):
                 if is_missing(value):
                     raise RowFailure("missing_input", f"{parts[position]!r} is null in this row")
-                value = as_text(value)
+                value = as_text(readable(value, parts[position]))
             parts[position] = value
             has_tags = has_tags or "<" in value
         if has_tags and self._closing_tag and any(map(self._closing_tag.search, parts[1::2])):

@@ -1,5 +1,7 @@
 """What reaches an evaluator from the user's frame."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -79,3 +81,62 @@ def test_one_mapping_may_serve_other_calls_too():
     columns = dict.fromkeys(["input", "output_a", "context"], "new")
     (row,) = ek.evaluate([{"output": "old", "new": "x"}], {"seen": lambda output: output}, columns=columns)
     assert row["seen_label"] == "old"
+
+
+class Document:
+    pass
+
+
+def sent(cell):
+    return ek.Template("{x}").render({"x": cell})
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, pa.Table.from_pylist])
+def test_a_frame_in_a_cell_is_sent_whole(kind):
+    rows = [{"n": number, "note": "a long remark " * 9 if number else None} for number in range(100)]
+    assert json.loads(sent(kind(rows))) == rows
+    assert json.loads(sent({"results": [kind(rows)]})) == {"results": [rows]}
+
+
+@pytest.mark.parametrize(
+    ("frame", "row"),
+    [
+        (pd.DataFrame([[1, 2]], columns=["id", "id"], index=[7]), {"id": 1, "id_": 2}),
+        (pd.DataFrame({"year": [1998], "n": PRICES[:1]}).set_index("year"), {"year": 1998, "n": 19.99}),
+        (pd.DataFrame({"n": [2]}, index=["mean"]), {"index": "mean", "n": 2}),
+    ],
+)
+def test_a_frame_in_a_cell_keeps_its_index_and_repeated_columns(frame, row):
+    assert json.loads(sent(frame)) == [row]
+
+
+def test_a_set_is_sent_sorted():
+    assert sent(set("fedcba")) == sent(list("abcdef"))
+    assert sent({"ids": [frozenset({100, 9, 8, 1})]}) == sent({"ids": [[1, 8, 9, 100]]})
+    assert example_ids([{"example_id": {8, 1}}]) == ["{8, 1}"]
+
+
+@pytest.mark.parametrize(
+    "cell", [Document(), [Document()], {"found": np.array([Document()])}, pd.DataFrame({"a": [Document()]}), iter("a")]
+)
+@pytest.mark.parametrize(
+    ("judge", "variable"), [(ek.templates.HALLUCINATION, "reference"), (ek.faithfulness(), "output")]
+)
+def test_an_object_that_prints_as_its_address_is_not_judged(cell, judge, variable):
+    model, row = ek.ScriptedModel("factual"), {"input": "Why?", "reference": "So.", "output": "So.", "mine": cell}
+    (judged,) = ek.evaluate([row], {"it": judge}, model=model, columns={variable: "mine"})
+    assert judged["it_error"].startswith(f"missing_input: {variable!r} (the column 'mine') holds a ")
+    assert (judged["it_label"], model.requests) == (None, [])
+
+
+def test_an_object_with_a_text_of_its_own_is_sent_as_that():
+    quoting = "<Document object at 0x7f3a>"
+    assert (sent(quoting), sent(ValueError(f"got {quoting}"))) == (quoting, f"got {quoting}")
+
+
+def test_a_widget_shows_a_cell_that_no_judge_can_read():
+    rows = [{"output": Document()}, {"output": pd.DataFrame({"city": ["Lisbon"]})}]
+    judged = ek.llm_classify(rows, ek.templates.TOXICITY, model=ek.ScriptedModel("toxic"))
+    html = ek.widgets.browser(rows, judged).to_html()
+    assert "Document object at" in html
+    assert "Lisbon" in html
