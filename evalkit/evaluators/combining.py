@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from evalkit.core.errors import InputError
@@ -10,9 +11,28 @@ from evalkit.core.frames import Row
 from evalkit.core.score import Score
 from evalkit.evaluators.base import Evaluator, Scores
 from evalkit.evaluators.function import EvaluatorLike, evaluator
-from evalkit.runtime.run import Run
+from evalkit.runtime.run import Run, together
 
 _WHOLE = ""  # the part's name for an evaluator that gives one score
+
+
+@dataclass(frozen=True, eq=False)
+class Piecewise:
+    """The function of an evaluator that judges the pieces of a row one by one. `vote` then votes on each piece.
+
+    Attributes:
+        variable: The judge's variable that takes a piece.
+        split: Gives a row's pieces, and the function that makes the row's score of their verdicts.
+    """
+
+    judge: Evaluator
+    variable: str
+    split: Callable[[Row], tuple[Sequence[Any], Callable[[list[Score]], Score]]]
+
+    async def __call__(self, row: Row, run: Run) -> Score:
+        pieces, join = self.split(row)
+        verdicts = await together(*(self.judge({**row, self.variable: piece}, run) for piece in pieces))
+        return join(list(map(one_score, verdicts)))
 
 
 def combined(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -12,9 +13,8 @@ from evalkit.core.errors import InputError, RowFailure, choices
 from evalkit.core.frames import Row
 from evalkit.core.score import Score
 from evalkit.evaluators.base import Evaluator
-from evalkit.evaluators.combining import combined, one_score, rails_of, single
+from evalkit.evaluators.combining import Piecewise, combined, rails_of, single
 from evalkit.evaluators.function import EvaluatorLike
-from evalkit.runtime.run import Run, together
 
 _BARE_ANSWER = 6  # words; "Yes." or "In 1998." claims nothing without its question
 
@@ -44,11 +44,13 @@ def each(judge: EvaluatorLike = templates.RELEVANCE, *, over: str = "reference",
     scale = rails_of(inner).values()
     lowest = min((score for score in scale if score is not None), default=None if scale else 0.0)
 
-    async def ask(row: Row, run: Run) -> Score:
+    def split(row: Row) -> tuple[list[Any], Callable[[list[Score]], Score]]:
         chunks = plain(row.get(over))
         if not isinstance(chunks, list):
             raise RowFailure("missing_input", _not_a_list(over, chunks))
-        verdicts = await _judged(inner, row, run, over, map(plain, chunks))
+        return list(map(plain, chunks)), join
+
+    def join(verdicts: list[Score]) -> Score:
         scores = [verdict.score for verdict in verdicts]
         details = {
             "labels": [verdict.label for verdict in verdicts],
@@ -60,7 +62,8 @@ def each(judge: EvaluatorLike = templates.RELEVANCE, *, over: str = "reference",
         return Score(score=mean, error=_error(verdicts, "chunks"), details=details)
 
     details = {"labels": "texts", "scores": "floats", "explanations": "texts"}
-    return combined(ask, [inner], name=name, inputs=tuple(dict.fromkeys((*inner.inputs, over))), details=details)
+    inputs = tuple(dict.fromkeys((*inner.inputs, over)))
+    return combined(Piecewise(inner, over, split), [inner], name=name, inputs=inputs, details=details)
 
 
 def faithfulness(judge: EvaluatorLike = templates.SUPPORT, *, name: str = "faithfulness") -> Evaluator:
@@ -89,15 +92,17 @@ def faithfulness(judge: EvaluatorLike = templates.SUPPORT, *, name: str = "faith
     if "claim" not in inner.inputs or not inner.higher_is_better or not is_share:
         raise InputError("faithfulness needs a judge of one {claim} that scores from 0 to 1, like templates.SUPPORT.")
 
-    async def ask(row: Row, run: Run) -> Score:
-        answer, question = ("\n".join(passages(row.get(variable))) for variable in ("output", "input"))
+    def split(row: Row) -> tuple[list[str], Callable[[list[Score]], Score]]:
+        answer, question = ("\n".join(passages(row.get(variable), variable)) for variable in ("output", "input"))
         if not (stated := sentences(answer)):
             raise RowFailure("missing_input", "'output' has no sentence in this row")
         # "Good question!" is no answer, so the opening is the first sentence that asserts something.
         question = asked(question)
         opening = [claim.sentence for claim in claims(answer, question)[:1]] if question else []
         bare = {sentence: as_reply(question, sentence) for sentence in opening if len(sentence.split()) <= _BARE_ANSWER}
-        verdicts = await _judged(inner, row, run, "claim", [bare.get(sentence, sentence) for sentence in stated])
+        return [bare.get(sentence, sentence) for sentence in stated], partial(join, stated)
+
+    def join(stated: list[str], verdicts: list[Score]) -> Score:
         scored = [(one, sentence) for one, sentence in zip(verdicts, stated, strict=True) if one.score is not None]
         rejected = [(one, sentence) for one, sentence in scored if (one.score or 0) <= 0.5]
         details = {"unsupported": [sentence for _, sentence in rejected]}
@@ -110,11 +115,8 @@ def faithfulness(judge: EvaluatorLike = templates.SUPPORT, *, name: str = "faith
 
     inputs = tuple(dict.fromkeys("output" if variable == "claim" else variable for variable in inner.inputs))
     optional = None if inner.optional_inputs is None else (*inner.optional_inputs, "input")
+    ask = Piecewise(inner, "claim", split)
     return combined(ask, [inner], name=name, inputs=inputs, optional_inputs=optional, details={"unsupported": "texts"})
-
-
-async def _judged(judge: Evaluator, row: Row, run: Run, variable: str, values: Iterable[Any]) -> list[Score]:
-    return list(map(one_score, await together(*(judge({**row, variable: value}, run) for value in values))))
 
 
 def _error(verdicts: list[Score], unit: str) -> str | None:

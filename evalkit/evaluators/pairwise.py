@@ -89,6 +89,7 @@ def pair_systems(data: Any, systems: Sequence[str]) -> Any:
     Returns:
         The same kind of frame, with the other columns and `system_a`, `system_b`, `output_a` and `output_b`.
         Unless the data has a `query_id`, that column is added as the input's position, to cluster by.
+        The named levels of a pandas index become columns.
 
     Examples:
         >>> rows = pair_systems([{"input": "Hi", "old": "Hey", "new": "Hello"}], ["old", "new"])
@@ -96,6 +97,8 @@ def pair_systems(data: Any, systems: Sequence[str]) -> Any:
         ('new', 'Hello')
     """
     table = Table(data)
+    if table.kind == "pandas":
+        table = Table(data.reset_index([name for name in data.index.names if name not in (None, *table.columns)]))
     if isinstance(systems, str) or len(systems) < 2 or len(set(systems)) < len(systems):
         raise InputError(f'systems must be two or more different columns, such as ["old", "new"], not {systems!r}.')
     for system in systems:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from statistics import fmean
 from typing import Any
@@ -13,10 +14,10 @@ from evalkit.core.errors import InputError, RowFailure, check_count
 from evalkit.core.frames import Row
 from evalkit.core.score import Score
 from evalkit.evaluators.base import Evaluator, Scores, failed
-from evalkit.evaluators.combining import by_part, combined, from_parts
+from evalkit.evaluators.combining import Piecewise, by_part, combined, from_parts
 from evalkit.evaluators.function import EvaluatorLike, evaluator
 from evalkit.models.base import Model
-from evalkit.runtime.run import Run, together
+from evalkit.runtime.run import Deferred, Run, together
 
 Voter = tuple[Evaluator, Model | str | None]
 
@@ -33,6 +34,8 @@ def vote(
 
     The confidence is the label's share of the votes asked for, failed ones included. There is no label, and an
     error, on a tie and wherever the failed votes could have changed the outcome. Criteria are voted on one by one.
+    So are the chunks of `each` and the sentences of `faithfulness`, and the row's confidence is the lowest of theirs.
+    Any other further columns are those that most of the winning voters gave.
 
     Args:
         judge: One evaluator, or a list of them with the same labels.
@@ -54,7 +57,8 @@ def vote(
     voters = _voters(judges, models, votes)
     asks = [(template, own or model) for one, model in voters for template, own in one.asks]
     prompt = judges[0].prompt if len(judges) == 1 else None
-    return combined(Poll(voters, share), judges, name=name, asks=tuple(dict.fromkeys(asks)), prompt=prompt)
+    function = _by_piece(judges, votes, models, share) or Poll(voters, share)
+    return combined(function, judges, name=name, asks=tuple(dict.fromkeys(asks)), prompt=prompt)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -67,9 +71,16 @@ class Poll:
     async def __call__(self, row: Row, run: Run) -> Scores:
         waiting, total = self._samples(run), len(self.voters)
         cast: list[Scores] = []
-        wave = total if self.share or run.dry else total // 2 + 1
+        # An estimate runs no function of the user's, so it cannot tell how those would vote.
+        unforeseen = run.dry and not all(one.asks for one, _ in self.voters)
+        wave = total if self.share or unforeseen else total // 2 + 1
         while wave:
-            cast += await together(*(one(row, own_run) for one, own_run in islice(waiting, wave)))
+            try:
+                cast += await together(*(one(row, own_run) for one, own_run in islice(waiting, wave)))
+            except Deferred:
+                if run.dry:
+                    await together(*(one(row, own_run) for one, own_run in waiting))
+                raise
             parts = by_part(cast)
             wave = max(_still_needed(ballots, total - len(cast)) for ballots in parts.values())
         return from_parts({part: (_share if self.share else _majority)(ballots) for part, ballots in parts.items()})
@@ -96,6 +107,34 @@ def _voters(judges: list[Evaluator], models: Sequence[Model | str] | None, votes
         raise InputError("votes is the number of samples from each model. Models go in models=.")
     check_count("votes", votes)
     return panel * votes
+
+
+def _by_piece(
+    judges: list[Evaluator], votes: int | None, models: Sequence[Model | str] | None, share: bool
+) -> Piecewise | None:
+    """A vote on each piece, since voters who agree on a row's label or mean may disagree on every piece of it."""
+    alike = [one.function for one in judges if isinstance(one.function, Piecewise) and one.details == judges[0].details]
+    if len(alike) < len(judges) or len({one.variable for one in alike}) > 1:
+        if listing := next((one for one in judges if "labels" in one.details), None):
+            raise InputError(
+                f"{listing.name!r} gives a label for each of several items, so a vote on its whole row would hide "
+                "dissent. Vote inside it, as in each(vote(judge, 3)) or action_completion(votes=3)."
+            )
+        return None
+
+    def split(row: Row) -> tuple[Sequence[Any], Callable[[list[Score]], Score]]:
+        pieces, join = alike[0].split(row)
+        return pieces, partial(voted, join)
+
+    def voted(join: Callable[[list[Score]], Score], verdicts: list[Score]) -> Score:
+        if (whole := join(verdicts)).error or not verdicts:
+            return whole
+        confidences = [one.confidence for one in verdicts]
+        score = fmean(one.score or 0 for one in verdicts) if share else whole.score
+        least = None if None in confidences else min(filter(None, confidences))
+        return dataclasses.replace(whole, score=score, confidence=least)
+
+    return Piecewise(vote([one.judge for one in alike], votes, models=models, share=share), alike[0].variable, split)
 
 
 def _choice(ballot: Score) -> str | float | None:
@@ -128,7 +167,9 @@ def _majority(ballots: list[Score]) -> Score:
     if _margin(ballots) <= 0:
         return Score(explanation=explanation, error=_undecided(ballots))
     ((leader, count),) = tally.most_common(1)
-    winner = next(ballot for ballot in ballots if not ballot.error and _choice(ballot) == leader)
+    winners = [ballot for ballot in ballots if not ballot.error and _choice(ballot) == leader]
+    said = [(ballot.score, ballot.details and repr(ballot.details)) for ballot in winners]
+    winner = winners[said.index(max(said, key=said.count))]
     return dataclasses.replace(winner, confidence=count / len(ballots), explanation=explanation)
 
 

@@ -96,3 +96,27 @@ def test_an_error_names_the_column_that_a_variable_was_read_from(cell, fault):
     rows, model = [{"input": "Why?", "passages": cell}], ek.ScriptedModel("relevant")
     (row,) = ek.evaluate(rows, ek.each(), columns={"reference": "passages"}, model=model)
     assert row["relevance_error"].startswith(f"missing_input: 'reference' (the column 'passages') {fault}")
+
+
+@pytest.mark.parametrize(
+    ("output", "claims"),
+    [
+        ("42. The report lists them.", ["42.", "The report lists them."]),
+        ("1. The report lists it.", ["1. The report lists it."]),
+        ("2. They are:\n1. Phobos\n2. Deimos", ["2.", "They are:", "Phobos", "Deimos"]),
+        ("The count is:\n42. That is all.", ["The count is:", "42.", "That is all."]),
+        ("> 500 people came.", ["> 500 people came."]),
+        ("Doses:\n> 5 mg\n> $9 each", ["Doses:", "> 5 mg", "> $9 each"]),
+        ("- 5 degrees at night.", ["- 5 degrees at night."]),
+        ("Option 2.", ["Option 2."]),
+        ("Option 2: take the train.", ["Option 2: take the train."]),
+        ("Step 1-3 are free.\nStep 4.5 is not.", ["Step 1-3 are free.", "Step 4.5 is not."]),
+        ("4. Mix it.\n5. Bake it.", ["Mix it.", "Bake it."]),
+        ("Do this:\n1. Mix it.", ["Do this:", "Mix it."]),
+        ("Option 1: Walk.\nOption 2: Ride.", ["Walk.", "Ride."]),
+        ("- 5 eggs\n- 2 pears\n> Enjoy.", ["5 eggs", "2 pears", "Enjoy."]),
+    ],
+)
+def test_only_a_lists_markers_go_unchecked(output, claims):
+    verdict = ek.faithfulness().score({"reference": "None.", "output": output}, model=ek.ScriptedModel("unsupported"))
+    assert verdict.details["unsupported"] == claims

@@ -1,5 +1,6 @@
 import json
 
+import pandas as pd
 import pytest
 
 import evalkit as ek
@@ -104,7 +105,6 @@ def test_llmbars_published_figures_come_out_of_pairwise(data_dir):
 
 
 def test_a_system_with_no_outputs_and_a_numbered_column_are_paired():
-    import pandas as pd
     import polars as pl
 
     pairs = ek.pair_systems(pl.DataFrame({"old": ["Hi"], "down": [None], "new": ["Hello"]}), ["old", "down", "new"])
@@ -116,3 +116,12 @@ def test_a_system_with_no_outputs_and_a_numbered_column_are_paired():
 def test_a_win_rate_near_1_allows_for_losses_that_were_not_seen():
     # A system that loses 9% of its pairs loses none of 30 in 6% of trials.
     assert ek.summarize_pairwise(["A"] * 29 + ["B"], ["A"] * 30)["all"]["win_rate"].low < 0.91
+
+
+@pytest.mark.parametrize(
+    "index", [{"keys": "input"}, {"keys": ["query_id", "input"]}, {"keys": "input", "append": True, "drop": False}]
+)
+def test_pairs_keep_a_named_index_as_columns(index):
+    data = pd.DataFrame({"query_id": [7, 9], "input": [*"pq"], "old": [*"ab"], "new": [*"cd"]})
+    pairs, plain = ek.pair_systems(data.set_index(**index), ["old", "new"]), ek.pair_systems(data, ["old", "new"])
+    assert pairs.to_dict("list") == plain.to_dict("list")

@@ -153,3 +153,52 @@ def test_an_option_that_cannot_reach_a_judge_is_not_dropped_in_silence(built, op
     with pytest.warns(ek.EvalkitWarning, match="'judge' is already built") as caught:
         ek.evaluate([ROW], built, model=ek.ScriptedModel("pass"), **option)
     assert caught[0].filename == __file__
+
+
+def in_turn(variable, **replies):
+    """Answers each piece from its own list, in whatever order the pieces are asked."""
+    left = {piece: iter(some.split()) for piece, some in replies.items()}
+    return ek.ScriptedModel(lambda request: next(left[request.fields[variable].split()[0]]))
+
+
+@pytest.mark.parametrize("panel", [ek.vote(ek.each(), 3), ek.vote([ek.each() for _ in range(3)])])
+def test_chunks_are_voted_on_one_by_one(panel):
+    model = in_turn(
+        "reference", a="relevant irrelevant irrelevant", b="irrelevant relevant relevant", c="relevant relevant"
+    )
+    verdict = panel.score({"input": "Why?", "reference": [*"abc"]}, model=model)
+    assert verdict.details["labels"] == ["irrelevant", "relevant", "relevant"]
+    assert (verdict.score, verdict.confidence, len(model.requests)) == (2 / 3, 2 / 3, 8)
+
+
+@pytest.mark.parametrize(("share", "score"), [(False, 1 / 2), (True, 1 / 3)])
+def test_sentences_are_voted_on_one_by_one(share, score):
+    model = in_turn("claim", Cats="unsupported supported supported", Dogs="unsupported unsupported unsupported")
+    verdict = ek.vote(ek.faithfulness(), 3, share=share).score(
+        {"reference": "Cats purr.", "output": "Cats purr. Dogs fly."}, model=model
+    )
+    assert (verdict.label, verdict.score, verdict.confidence) == ("hallucinated", score, 2 / 3)
+    assert verdict.details == {"unsupported": ["Dogs fly."]}
+
+
+def test_a_tie_on_one_chunk_leaves_that_chunk_and_the_row_without_a_score():
+    model = in_turn("reference", a="relevant irrelevant", b="relevant relevant")
+    verdict = ek.vote(ek.each(), 2).score({"input": "Why?", "reference": [*"ab"]}, model=model)
+    assert (verdict.score, verdict.details["scores"]) == (None, [None, 1])
+    assert "tie" in verdict.error
+
+
+def test_further_columns_are_those_of_most_winners():
+    model = in_turn("output_a", Red="A B B", Blue="A B B")
+    verdict = ek.vote(ek.pairwise(), 3, share=True).score(
+        {"input": "Name one.", "output_a": "Red", "output_b": "Blue"}, model=model
+    )
+    assert (verdict.label, verdict.details) == ("tie", {"first": "B", "swapped": "A", "position_bias": -1})
+
+
+@pytest.mark.parametrize(
+    "judge", [ek.agents.tool_selection_quality(), ek.agents.action_completion(), [ek.each(), lambda output: 0.5]]
+)
+def test_a_vote_that_would_hide_dissent_on_items_is_refused(judge):
+    with pytest.raises(ek.InputError, match="Vote inside it"):
+        ek.vote(judge)

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import Any
 
-from evalkit.core.cells import as_text, plain
+from evalkit.core.cells import as_text, plain, readable
 
 # A longer stretch with no sentence end is split between words, so that every piece fits a model.
 _LONGEST_SENTENCE = 500
@@ -22,10 +22,13 @@ _BOUNDARY = re.compile(
 _NO_END = re.compile(
     rf"(?:\b(?:{'|'.join(map(re.escape, _TITLES.split()))}|[A-Z])\.\s"
     rf"|\b(?:{'|'.join(_BEFORE_NUMBERS.split())})\.\s(?=\d)"
-    r"|\b(?:etc|Inc|Ltd|Corp|lbs|min|tsp|tbsp)\.\s(?=[a-z]))"
+    r"|\b(?:etc|Inc|Ltd|Corp|lbs|min|tsp|tbsp)\.\s(?=[a-z])"
+    r"|^\s*1\.\s)"  # an answer or a list of one: either way it is read with what follows
 )
 _MARKER = re.compile(
-    r"^\s*(?:[-*•+>#]+\s|•|\d{1,2}[.)]\s(?=\s*\S)|(?:step|passage|option|question|method) ?\d+\s*[:.)-])\s*",
+    r"\s*(?:(?P<sign>[-+])\s(?=\d++(?!:))|(?!>\s+[-$€£]?\d)[-*•+>#]+\s|•"
+    r"|(?P<item>\d{1,2})[.)]\s(?=\s*\S)|(?:step|passage) ?\d+\s*:"
+    r"|(?:step|passage|option|question|method) ?(?P<named>\d{1,3})\s*[:.)-](?!\d))\s*",
     re.IGNORECASE,
 )
 _WORD = re.compile(r"(?:(?<![^\s(])-)?\d+(?:,\d{3})*(?:\.\d+)?|[^\W\d_]+(?:['’][^\W\d_]+)?")
@@ -57,23 +60,36 @@ _NUMBERS = {word: value for value, word in enumerate(_SMALL.split())} | {
 _SCALES = {"dozen": 12, "hundred": 100, "thousand": 1e3, "million": 1e6, "billion": 1e9, "bn": 1e9, "trillion": 1e12}
 
 
-def passages(cell: Any) -> list[str]:
+def passages(cell: Any, variable: str = "reference") -> list[str]:
     """A cell as texts: one for each item of a list, else one in all."""
-    cell = plain(cell)
+    cell = readable(plain(cell), variable)
     return [as_text(item) for item in (cell if isinstance(cell, list) else [cell]) if plain(item) is not None]
 
 
 def sentences(text: str) -> list[str]:
     """Sentences and list items in order, without bullets or item numbers."""
     found = []
-    for line in text.splitlines():
-        line = _MARKER.sub("", line)
-        abbreviations = {match.end() - 1 for match in _NO_END.finditer(line)}
-        ends = [match.end() for match in _BOUNDARY.finditer(line) if match.end() not in abbreviations]
-        for start, end in zip([0, *ends], [*ends, len(line)], strict=True):
+    for line, first in _past_markers(text.strip().splitlines()):
+        abbreviations = {match.end() - 1 for match in _NO_END.finditer(line, first)}
+        ends = [match.end() for match in _BOUNDARY.finditer(line, first) if match.end() not in abbreviations]
+        for start, end in zip([first, *ends], [*ends, len(line)], strict=True):
             sentence = line[start:end].strip()
             found += textwrap.wrap(sentence, _LONGEST_SENTENCE) if len(sentence) > _LONGEST_SENTENCE else [sentence]
     return [sentence for sentence in found if _WORD.search(sentence)]
+
+
+def _past_markers(lines: list[str]) -> list[tuple[str, int]]:
+    """Each line, and where its text starts. What begins no list is text: "42. It is so", "Option 2.", "- 5 degrees"."""
+    markers = {at: marker for at, line in enumerate(lines) if (marker := _MARKER.match(line))}
+    numbered = [(at, int(number)) for at, one in markers.items() if (number := one["item"] or one["named"])]
+    if numbered:
+        at, first = numbered[0]
+        goes_on = len(numbered) > 1 and numbered[1][1] >= first
+        if not (goes_on or (at and markers[at]["item"] == "1")):
+            del markers[at]
+    if len(markers) == 1 and all(marker["sign"] for marker in markers.values()):
+        markers.clear()
+    return [(line, markers[at].end() if at in markers else 0) for at, line in enumerate(lines)]
 
 
 def words(text: str) -> list[str]:
