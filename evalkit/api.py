@@ -180,26 +180,31 @@ async def aevaluate(
 
 def estimate_cost(
     data: Any,
-    template_or_evaluators: Evaluators | str,
+    template_or_evaluators: Evaluators | str | None = None,
     rails: Rails | None = None,
     *,
+    template: Template | str | Evaluator | None = None,
+    evaluators: Evaluators | None = None,
     model: Model | str | None = None,
     columns: Columns | None = None,
     provide_explanation: bool = False,
     system_instruction: str | None = None,
     votes: int = 1,
     cache: CacheMode = True,
+    budget: float | None = None,
     batch: bool = False,
     progress: bool = False,
 ) -> CostEstimate:
     """What `llm_classify` or `evaluate` would cost with the same arguments. Nothing is sent.
 
-    Every vote is counted, although a run stops asking once the majority is certain. A call that depends on the
-    reply to another cannot be foreseen.
+    Functions in `columns=` do run, and spend whatever they spend. Those among the evaluators do not. The whole job is
+    priced, whatever the `budget`. Unless cached votes settle a row, all of its votes are counted, although a run stops
+    asking once the majority is certain. A call that depends on the reply to another cannot be foreseen.
     """
-    given = (
-        _with_variables(template_or_evaluators) if isinstance(template_or_evaluators, str) else template_or_evaluators
-    )
+    passed = [one for one in (template_or_evaluators, template, evaluators) if one is not None]
+    if len(passed) != 1:
+        raise InputError("estimate_cost needs a template or evaluators, given once: estimate_cost(data, template).")
+    given = _with_variables(passed[0]) if isinstance(passed[0], str) else passed[0]
     chosen = _evaluators(given, rails, provide_explanation, system_instruction, votes)
     run, tally = Run(model, cache=cache), Tally(batch)
     run.detour, run.dry = tally, True

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import orjson
 
 from evalkit.core.messages import Request
+from evalkit.core.questions import Questions
 
 _PER_MESSAGE = 3  # the role and the separators around it
 _CHAT_TEMPLATE = 64  # the most that a server's own preamble is taken to add
@@ -30,9 +31,10 @@ def most_input(request: Request) -> int:
 
 def typical_output(request: Request) -> int:
     """A guess at the length of the reply, with no reasoning."""
-    if request.rails:
-        return 90 if request.explain else 8
-    return 250
+    verdict = 90 if request.explain else 8
+    if isinstance(request.template, Questions):
+        return sum(verdict + 1 + _utf8_length(name) // 4 for name in request.template.parts)
+    return verdict if request.rails else 250
 
 
 def _utf8_length(text: str) -> int:

@@ -20,7 +20,7 @@ class CostEstimate:
         calls: Requests to a model.
         cost_usd: `None` if a model's price is unknown.
         input_tokens: Counted as four bytes a token.
-        output_tokens: A guess: 8 for a label, 90 with an explanation, 250 for free text. Reasoning comes on top.
+        output_tokens: A guess: 8 for each label, 90 with an explanation, 250 for free text. Reasoning comes on top.
         cached: Replies that the cache already holds.
     """
 
@@ -53,7 +53,9 @@ class Tally:
             cap = model.max_tokens if isinstance(model, RemoteModel) else None
             tokens = Tokens(estimate_input(request), min(typical_output(request), cap or 1 << 30))
             self._input, self._output = self._input + tokens.input, self._output + tokens.output
-            discount = model.batch_discount if self._batch and isinstance(model, RemoteModel) else 1.0
+            discount = (
+                model.batch_discount if self._batch and isinstance(model, RemoteModel) and model.batchable else 1.0
+            )
             self._cost += or_nan(model.cost(tokens)) * discount
         return True
 
