@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from evalkit.core.cells import plain
-from evalkit.core.errors import InputError, choices
+from evalkit.core.errors import InputError, check_count, choices
 from evalkit.core.frames import Table, is_pandas
 from evalkit.display import clip, html_card, html_table, pareto_front, plot_pareto, text_table
 from evalkit.stats.inputs import Array, numbers, warn
@@ -86,9 +86,9 @@ def sweep(
     qrels: Any,
     retriever: Retriever,
     *,
-    chunk_sizes: Sequence[int] = (64, 128, 256),
-    overlaps: Sequence[int] = (0,),
-    ks: Sequence[int] = (1, 3, 5, 10),
+    chunk_sizes: int | Sequence[int] = (64, 128, 256),
+    overlaps: int | Sequence[int] = (0,),
+    ks: int | Sequence[int] = (1, 3, 5, 10),
     rerankers: Mapping[str, Reranker] | None = None,
     candidates: int = 30,
     count_tokens: Callable[[str], float] = lambda text: len(text) / 4,
@@ -104,7 +104,7 @@ def sweep(
         qrels: A frame with `query_id`, `doc_id` and `relevance`, or dicts as for `retrieval_metrics`.
         retriever: `retriever(chunks, queries, k)` indexes the chunks' texts and returns, for each query's text, the
             positions of up to k chunks, best first. It is called once for each size and overlap.
-        chunk_sizes: In words.
+        chunk_sizes: In words. Like `overlaps` and `ks`, one number or several.
         overlaps: Words that neighbouring chunks share. One that is not below a size is skipped for that size.
         ks: How many chunks go into the context.
         rerankers: Names and functions: `reranker(query, chunks)` returns a score for each chunk, higher for better.
@@ -116,9 +116,13 @@ def sweep(
 
     from evalkit.stats.runs import read_qrels
 
-    cuts = [(size, overlap) for size, overlap in product(chunk_sizes, overlaps) if 0 <= overlap < size]
-    if not cuts or not len(ks) or min(ks) < 1:
+    sizes, shared, ks = _tried("chunk_sizes", chunk_sizes, 1), _tried("overlaps", overlaps, 0), _tried("ks", ks, 1)
+    cuts = [(size, overlap) for size, overlap in product(sizes, shared) if overlap < size]
+    if not cuts or not ks:
         raise InputError("A sweep needs a k of 1 or more, and a chunk size above an overlap of 0 or more words.")
+    check_count("candidates", candidates, 0)
+    if rerankers and not isinstance(rerankers, Mapping):
+        raise InputError('rerankers must be functions by name, such as rerankers={"mine": rerank}.')
     texts, questions = _texts(documents, "doc_id", "reference"), _texts(queries, "query_id", "input")
     ids, judged = read_qrels(read_table(qrels, "relevance"))
     grades: dict[Any, dict[str, float]] = {query: {} for query in ids if str(query) in questions}
@@ -166,6 +170,13 @@ def split_text(text: str, size: int, overlap: int = 0) -> list[str]:
         if match.end(1) == end:
             break
     return chunks
+
+
+def _tried(option: str, given: int | Iterable[int], least: int) -> list[int]:
+    values: list[Any] = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    for value in values:
+        check_count(f"Each of {option}", value, least)
+    return values
 
 
 def _texts(source: Any, key: str, alias: str) -> dict[str, str]:
