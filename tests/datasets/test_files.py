@@ -152,9 +152,25 @@ def test_notes_above_one_column_are_skipped(read, above):
     assert rows(read(above + "question\nWhy?\n")) == [{"question": "Why?"}]
 
 
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("title", ["Evaluation results", "Q3 report", "Export", "评估结果", "A\nB\nC", "Output\n"])
+@pytest.mark.parametrize("names", [("city", "country"), ("#", "Q (en)"), ("2024 run", "问题")])
+def test_a_title_over_a_table_of_texts_is_skipped(read, title, names, separator):
+    cells = [("first", "question"), ("Rome", "Italy")]
+    content = "\n".join([title, *map(separator.join, [names, *cells])])
+    assert rows(read(content)) == [dict(zip(names, row, strict=True)) for row in cells]
+
+
+def test_uneven_rows_are_a_table_under_a_phrase_and_one_column_under_a_usual_name(read):
+    assert list(read("Results of the review\na;b;c\nx;y\nx;y\n")) == ["a", "b", "c"]
+    assert list(read("label\na;b\nc;d\ne\n")["label"]) == ["a;b", "c;d", "e"]
+    assert list(read("Output\nquestion,answer\nWhy?,So\n")) == ["question", "answer"]
+    assert list(read("Export\nquestion;answer\n")) == ["question", "answer"]
+
+
 def test_a_title_over_names_of_any_kind_is_skipped(read):
     assert rows(read("Ergebnisse\nFrage;Punkte\nWann?;0,5\n")) == [{"Frage": "Wann?", "Punkte": 0.5}]
-    assert rows(read("Stadt\nParis;France\nRom;Italien\n", header=2)) == [{"Paris": "Rom", "France": "Italien"}]
+    assert rows(read("text\nParis;France\nRom;Italien\n", header=2)) == [{"Paris": "Rom", "France": "Italien"}]
     assert list(read("question,answer,\nWhy?,So,odd\nHow?,Thus,fine\n")) == ["question", "answer", "column_3"]
 
 
@@ -247,7 +263,8 @@ def test_options_settle_what_cannot_be_told(read):
         ('q,a\n1,"never closed\n2,b\n', "a.csv", "Row 2 has a stray or unclosed quote"),
         ("question\nWell, why?\nSo, how?\n", "a.csv", "title or the name of the only column"),
         ("answer\nParis,France\nRome,Italy\n", "a.csv", "title or the name of the only column"),
-        ("Capital city\nParis;France\nRome;Italy\n", "a.csv", "For a title, pass header=2. For one .* header=1"),
+        ("answer\nParis;France\nRome;Italy\n", "a.csv", "For a title, pass header=2. For one .* header=1"),
+        ("```csv\nid,answer\n1,a\n2,b\n```\n", "a.csv", "For a title, pass header=2"),
         ("Exported,today,\nq,a,verdict\nx,y,z\n", "a.csv", "row 1 or in row 2"),
         ("Model,gpt,\nJudge,mini,\nq,a,verdict\nx,y,z\nx,y,z\n", "a.csv", "row 1 or in row 3"),
         ("Exported,2026-01-01\nquestion,answer\nx,y\n", "a.csv", "row 1 or in row 2"),

@@ -27,6 +27,7 @@ from evalkit.datasets.files.grid import (
     is_sentence,
     is_spaced,
     locate,
+    usual_names,
     width,
 )
 from evalkit.datasets.files.numbers import SHORTEST, read_numbers
@@ -132,7 +133,10 @@ def _find_separator(head: bytes, usual: str, header: int | None) -> str:
         alike = sizes.count(sizes[0])
         is_title = sizes[1:2] == [1] and is_sentence(lines[at][1], lines[at + 1][1])
         is_chance = alike <= max(at, len(sizes) / 2) or any(map(is_spaced, lines[at][1]))
-        is_text = is_chance if _may_be_one_column(lines, at) else at and len(sizes) == 1
+        if _may_be_one_column(lines, at):
+            is_text = is_chance or (is_header(lines[0][1]) and alike < len(sizes) and not is_header(lines[at][1]))
+        else:
+            is_text = at > 0 and len(sizes) == len(lines[0][1]) == 1 and not is_header(lines[at][1])
         return 0 if is_title or is_text else alike / len(lines), separator == usual
 
     return max(_SEPARATORS, key=fit)
@@ -171,13 +175,21 @@ def _is_unquoted(content: bytes) -> bool:
 def _may_be_one_column(lines: Sequence[Line], at: int) -> bool:
     """One column of texts that hold the separator looks like a title over a table of their pieces.
 
-    A title shows by a "#" or a comma, an empty row after it, or what is below: the usual names, or names over numbers.
+    A title shows by a "#" or a comma, an empty row after it, or what is below: rows that split alike, the usual names,
+    or names over numbers. One that is itself a usual name, such as "answer", needs more.
     """
     if not at or len(lines[0][1]) > 1 or all(is_note(cells) or ", " in cells[0] for _, cells in lines[:at]):
         return False
-    names, *rows = (cells for _, cells in lines[at:])
-    columns = zip(*(cells for cells in rows if len(cells) == len(names)), strict=True)
+    title, (names, *rows) = lines[0][1], (cells for _, cells in lines[at:])
+    alike = [cells for cells in rows if len(cells) == len(names)]
+    is_apart, is_even = lines[at][0] > lines[at - 1][0] + 1, len(alike) == len(rows) >= max(at - 1, 1)
+    is_split = at == 1 and sum(len(cells) > 1 for cells in rows) > len(rows) / 2
+    if is_header(title):
+        return not (is_split and (is_apart or len(usual_names(names)) > 1))
+    if is_apart or any(map(is_spaced, names)):
+        return not is_apart
+    columns = zip(*alike, strict=True)
     has_numbers = any(any(cells) and all(re.fullmatch(r"(-?\d[\d.,]*)?", cell) for cell in cells) for cells in columns)
-    is_table = is_header(names) or (has_numbers and len(rows) >= at and are_names(names))
-    is_apart = lines[at][0] > lines[at - 1][0] + 1
-    return is_header(lines[0][1]) or not (is_apart or (is_table and not any(map(is_spaced, names))))
+    is_table = (is_even or (is_split and len(title[0].split()) > 2)) and not any(map(str.isdigit, names))
+    is_named = is_header(names) or (has_numbers and len(rows) >= at and are_names(names))
+    return not (is_table or (is_named and all(len(cells) > 1 for cells in rows[-1:])))

@@ -67,7 +67,11 @@ def is_note(cells: Sequence[Any]) -> bool:
 
 def is_header(cells: Sequence[Any]) -> bool:
     """Whether these are words, and one is what data for evaluation usually calls a column."""
-    return are_names(cells) and any(_USUAL_NAME.fullmatch(cell.strip()) for cell in cells if cell)
+    return bool(usual_names(cells))
+
+
+def usual_names(cells: Sequence[Any]) -> set[str]:
+    return {cell for cell in cells if cell and _USUAL_NAME.fullmatch(cell.strip())} if are_names(cells) else set()
 
 
 def is_sentence(cells: Sequence[Any], below: Sequence[Any]) -> bool:
@@ -107,7 +111,7 @@ def _may_be_above_header(first: Line, second: Line, third: Line) -> bool:
     if not are_names(below):
         return False
     if len(below) > 1:
-        is_dated = is_header(below) and any(str(name)[0].isdigit() for name in names)
+        is_dated = len(usual_names(below)) > len(below) / 2 and any(str(name)[0].isdigit() for name in names)
         return len(names) <= len(below) - 2 or is_dated or is_sentence(first[1], second[1])
     is_apart = second[0] > first[0] + 1 and third[0] == second[0] + 1
     return is_apart and len(names) == 1 and " " in str(names[0]).strip() and below[0].isidentifier()
