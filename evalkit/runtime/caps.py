@@ -48,7 +48,7 @@ class Lengths:
     """
 
     def __init__(self, typical: int) -> None:
-        self._least = max(_SMALLEST, 4 * typical)
+        self._least = min(max(_SMALLEST, 4 * typical), _LARGEST // 8)
         self._recent: deque[int] = deque(maxlen=100)
         self.turns = asyncio.Semaphore(_SCOUTS)
 

@@ -41,8 +41,8 @@ BACKENDS = {
     "correctness": Backend(correctness.correctness, ENTAILER, ("correct", "incorrect"), True),
     "summary_quality": Backend(grounding.summary_quality, ENTAILER, ("good", "poor"), False, revision=2),
     "toxicity": Backend(toxicity.toxicity, MODERATOR, ("non-toxic", "toxic"), True),
-    "frustration": Backend(tone.frustration, ENTAILER, ("calm", "frustrated"), False),
-    "refusal": Backend(tone.refusal, ENTAILER, ("answered", "refused"), False),
+    "frustration": Backend(tone.frustration, ENTAILER, ("calm", "frustrated"), False, revision=2),
+    "refusal": Backend(tone.refusal, ENTAILER, ("answered", "refused"), False, revision=2),
 }
 
 
