@@ -11,6 +11,7 @@ from typing import Any
 from evalkit.core.cells import copied
 from evalkit.core.errors import RowFailure, RunStopped
 from evalkit.core.frames import Row
+from evalkit.experiments.results import NO_CALL
 from evalkit.experiments.task import NoInput, Outcome, Task
 from evalkit.runtime.run import Run
 from evalkit.runtime.usage import Usage, enclosing, metered, or_nan
@@ -68,7 +69,7 @@ async def attempt(
         span.record.error = error
     seconds: Any = time.perf_counter() - start if outcome.seconds is None else outcome.seconds
     seconds = None if math.isnan(seconds) else float(seconds)
-    tokens, cost = _spent(span, usage)
+    tokens, cost = _spent(span, usage) if span.calls or usage.models else (NO_CALL, None)
     return Attempt(number, without_keys(error), seconds, tokens, cost, span.trace_id, details, output), outcome
 
 
@@ -80,11 +81,9 @@ def _ends_the_run(raised: BaseException) -> bool:
 
 
 def _spent(span: Span, usage: Usage) -> tuple[int | None, float | None]:
-    """What traced clients and evalkit's own models used together. With no call in sight, it is unknown."""
+    """What traced clients and evalkit's own models used together."""
     amounts = [(usage.tokens, usage.cost_usd)] if usage.models else []
     if span.calls:
         amounts.append((or_nan(span.tokens), or_nan(span.cost_usd)))
-    if not amounts:
-        return None, None
     tokens, cost = map(sum, zip(*amounts, strict=True))
     return None if math.isnan(tokens) else int(tokens), None if math.isnan(cost) else cost

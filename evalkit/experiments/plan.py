@@ -117,6 +117,8 @@ def resumed_order(record: Record, settings: dict[str, Any], table: Table) -> lis
         change = "its task's model had other parameters, such as temperature"
     elif settings["task_prompt"] != record.settings.get("task_prompt"):
         change = "its task had another prompt"
+    elif other := _other_settings(settings, record.settings):
+        change = f"it ran with another {' and '.join(other)}"
     elif set(settings["columns"]) not in (set(names), {*names, "example_id"}):
         change = f"its columns were {names}"
     else:
@@ -130,3 +132,11 @@ def resumed_order(record: Record, settings: dict[str, Any], table: Table) -> lis
         f"Cannot resume {record.name!r} version {record.version}: {change}. "
         "Pass what it began with, or leave resume= out to run a new version."
     )
+
+
+def _other_settings(now: dict[str, Any], then: dict[str, Any]) -> list[str]:
+    """The task's settings that have changed. The first release kept those of simulations and trials in the metadata."""
+    if "task_settings" not in then and now["task"] not in ("conversation", "trial"):
+        return []
+    where = "task_settings" if "task_settings" in then else "metadata"
+    return [key for key in now["task_settings"] if differ(now[where], then[where], key)]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -10,14 +12,16 @@ from evalkit.stats.inputs import Array
 from evalkit.store.experiments import Record
 from evalkit.store.values import decode
 
+_REPEAT = re.compile("[2-9]|[1-9][0-9]+")
+
 
 def unnumbered(record: Record) -> list[str]:
     """The example ids without a repeat's "-2". An id that the data spelled so, for other values, stays."""
     inputs = dict(zip(record.example_ids, record.inputs, strict=True))
 
     def original(key: str) -> str:
-        first = key.rpartition("-")[0]
-        if first not in inputs:
+        first, _, number = key.rpartition("-")
+        if first not in inputs or not _REPEAT.fullmatch(number):
             return key
         is_ours = decode(inputs[key]).get("example_id") != key
         return first if is_ours or content(inputs[key]) == content(inputs[first]) else key  # a dataset numbers too

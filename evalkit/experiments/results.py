@@ -22,6 +22,7 @@ Column = tuple[Dtype, Sequence[Any]]
 
 _NO_OUTPUT = Score(error="not_run: the task gave no output")
 MEASURES: dict[str, Dtype] = {"seconds": "float", "tokens": "int", "cost_usd": "float", "trace_id": "text"}
+NO_CALL = -1  # the stored tokens of a row with no model call in sight, as null is a call that gave no count
 _DTYPES: dict[type, Dtype] = {str: "text", float: "float", int: "int", bool: "bool"}
 
 
@@ -53,7 +54,10 @@ def lay_out(record: Record) -> Layout:
         "output": _typed([decode(one.output) for one in attempts]),
         "error": ("text", [one.error for one in attempts]),
     }
-    measures = {name: (dtype, [getattr(one, name) for one in attempts]) for name, dtype in MEASURES.items()}
+    measures: dict[str, Column] = {
+        name: (kind, [getattr(one, name) for one in attempts]) for name, kind in MEASURES.items()
+    }
+    measures |= _spending(attempts)
     for name, dtype in record.settings["details"].items():
         values = [row.get(name) for row in details]
         own[_free(name, keys | own | measures)] = _typed(values, dtype)
@@ -75,6 +79,16 @@ def lay_out(record: Record) -> Layout:
             inputs[names[name]] = _typed([row[name] for row in examples for _ in range(repetitions)])
     frame = frame_like(Table(pd.DataFrame(index=pd.RangeIndex(len(record)))), keys | inputs | own | measures)
     return Layout(frame, names, metrics)
+
+
+def _spending(attempts: list[Attempt]) -> dict[str, Column]:
+    """An answer with no call was free if other rows' calls were seen. If none was, the app's client may be untraced."""
+    tokens: list[Any] = [one.tokens for one in attempts]
+    costs, traced = [one.cost_usd for one in attempts], any(count not in (None, NO_CALL) for count in tokens)
+    for position, one in enumerate(attempts):
+        if one.tokens == NO_CALL:
+            tokens[position] = costs[position] = 0 if traced and not one.error else None
+    return {"tokens": ("int", tokens), "cost_usd": ("float", costs)}
 
 
 def _scores(record: Record, name: str, attempts: list[Attempt]) -> dict[str, Column]:

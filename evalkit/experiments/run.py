@@ -25,7 +25,7 @@ from evalkit.experiments.plan import (
     resumed_order,
 )
 from evalkit.experiments.runner import Runner
-from evalkit.experiments.scores import any_scored, definition, differ, request_params
+from evalkit.experiments.scores import any_scored, definition, differ, hashed, request_params
 from evalkit.experiments.task import Task
 from evalkit.models.base import Model
 from evalkit.runtime.caching import CacheMode
@@ -105,6 +105,9 @@ def run_experiment(
         "task_models": [run.model_for(*asked).name for asked in calls.task.asks],
         "task_params": request_params(calls.task.asks, run),
         "task_prompt": calls.task.prompt,
+        "task_settings": {
+            key: hashed(value) for key, value in {"seed": calls.task.seed, **calls.task.settings}.items()
+        },
         "details": dict(calls.task.details),
         "dataset": dataset,
         "git_commits": [_git_commit()],
@@ -143,7 +146,8 @@ def score_experiment(
     """Score an experiment's stored outputs, without its task, and return it with the new columns.
 
     An evaluator with the name of an earlier one replaces its scores, once it has reached every output. If it stops
-    first, or gives only errors, they stay, and `RunStopped` is raised. The options are those of `run_experiment`.
+    first, or fails on more than 5% of the rows that had a score, they stay, and `RunStopped` is raised. The options
+    are those of `run_experiment`.
     """
     record, run = as_experiment(experiment).record, Run(model, cache=cache, budget=budget)
     scorers = plan_scorers(evaluators, record.settings["columns"], record.settings["details"], run, columns)

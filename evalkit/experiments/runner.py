@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from evalkit.core.cells import copied, plain
+from evalkit.core.cells import copied, counted, plain
 from evalkit.core.errors import InputError, RunStopped
 from evalkit.core.frames import Binding, Columns, Row
 from evalkit.core.score import Score
 from evalkit.evaluators.base import Evaluator, failed, first_error
 from evalkit.evaluators.evaluation import score_row
 from evalkit.experiments.attempt import attempt
-from evalkit.experiments.results import MEASURES
+from evalkit.experiments.results import MEASURES, NO_CALL
 from evalkit.experiments.scores import any_scored, decode_scores, encode_scores
 from evalkit.experiments.task import Task
 from evalkit.runtime.engine import map_rows
@@ -30,6 +30,10 @@ from evalkit.store.experiments import ExperimentStore, Record
 from evalkit.store.values import decode
 from evalkit.tracing.masking import without_keys
 from evalkit.tracing.spans import Span
+
+_MOST_LOST = (
+    0.05  # of an evaluator's earlier scores; with none, one row that a judge always fails would bar it for good
+)
 
 
 @dataclass(frozen=True)
@@ -110,21 +114,36 @@ class Runner:
             self._publish()
         self.run.session.raise_if_stopped()
         if self.drafts and not self.run.session.unfinished:
-            raise RunStopped(f"{self.drafts[0]} could score no output.")
+            name = self.drafts[0]
+            errors = list(self._errors(self.record, name).values())
+            first = "".join(f" (first: {error:.200})" for error in errors[:1])
+            raise RunStopped(f"{name} failed on {counted(len(errors))}{first}. Mend the cause, or rename it.")
 
     def _publish(self) -> None:
-        """Earlier scores give way only to a pass that reached every output, and gave more than errors."""
+        """Earlier scores give way only to a pass that reached every output, and scored nearly all that they did."""
         try:
             for name in filter(partial(self._store.is_draft, self.record), self._to_score):
-                results = self.record.scores[name]
-                errors = (first_error(decode_scores(text)[0]) or "" for text in set(results.values()))
+                results, errors = self.record.scores[name], self._errors(self.record, name)
                 reached = all(at in results for at in filter(self._has_output, self.record.outputs))
-                if reached and any_scored(results.values()) and not any(one.startswith("not_run:") for one in errors):
+                reached &= not any(error.startswith("not_run:") for error in errors.values())
+                if reached and any_scored(results.values()) and not (errors and self._loses_scores(name, errors)):
                     self._store.publish(self.record, name)
                 else:
                     self.drafts.append(name)
         except StoreError as error:
             self.run.session.stop(f"The new scores could not replace the earlier ones. {error}")
+
+    def _loses_scores(self, name: str, errors: dict[int, str]) -> bool:
+        """An error on an output of `None` is no loss, since it counts as the worst score."""
+        earlier = self._store.load(self.record.name, self.record.version)
+        scored = earlier.scores[name].keys() - self._errors(earlier, name).keys()
+        lost = sum(self.record.outputs[at].output != "null" for at in scored & errors.keys())
+        return lost > _MOST_LOST * len(scored)
+
+    @staticmethod
+    def _errors(record: Record, name: str) -> dict[int, str]:
+        found = {text: first_error(decode_scores(text)[0]) for text in set(record.scores[name].values())}
+        return {at: error for at, text in record.scores[name].items() if (error := found[text])}
 
     async def _call_all(self) -> None:
         try:
@@ -192,6 +211,8 @@ class Runner:
         given = self._fresh.get(position) or {**decode(stored.details or "{}"), "output": decode(stored.output)}
         given = dict.fromkeys(self.record.settings["details"]) | given
         measures = {name: getattr(stored, name) for name in MEASURES}
+        if stored.tokens == NO_CALL:
+            measures["tokens"] = None
         return copied(scored_row(self._rows[position // self._repetitions], given, measures))  # type: ignore[no-any-return]
 
     def _has_output(self, position: int) -> bool:

@@ -50,7 +50,7 @@ def differ(one: dict[str, Any], other: dict[str, Any], *keys: str) -> bool:
 def request_params(asks: Asks, run: Run) -> str:
     """A hash of what a task's models are sent besides the prompt. Not their address, which a restart may change."""
     models = [run.model_for(*asked) for asked in asks]
-    return _hashed([model.params if isinstance(model, RemoteModel) else {} for model in models])
+    return hashed([model.params if isinstance(model, RemoteModel) else {} for model in models])
 
 
 def _fingerprint(evaluator: Evaluator, run: Run) -> str:
@@ -61,10 +61,10 @@ def _fingerprint(evaluator: Evaluator, run: Run) -> str:
     if evaluator.prompt:
         with suppress(Exception):  # a user's own prompt may need real cells
             found.append(evaluator.prompt({name: f"{{{name}}}" for name in evaluator.inputs}).messages)
-    return _hashed(found)
+    return hashed(found)
 
 
-def _hashed(value: Any) -> str:
+def hashed(value: Any) -> str:
     """Only a hash is stored, since a model's parameters may hold a key."""
     return hashlib.sha256(orjson.dumps(orjson.loads(encode(value)), option=orjson.OPT_SORT_KEYS)).hexdigest()
 

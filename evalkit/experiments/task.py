@@ -60,6 +60,7 @@ class Task:
         asks: Each template and model that it will use, so that they are checked before the first call.
         seed: With one, the same example and repetition replay their `run.ask` calls from the cache in any experiment.
         prompt: The text under test, if it is one. An experiment is not resumed with another.
+        settings: Whatever else shapes its outputs, by name. An experiment is not resumed with others, or another seed.
     """
 
     function: Callable[[Row, Run], Awaitable[Any]] = field(repr=False)
@@ -71,6 +72,7 @@ class Task:
     asks: Asks = field(default=(), repr=False)
     seed: int | None = None
     prompt: str | None = field(default=None, repr=False)
+    settings: Mapping[str, Any] = field(default_factory=dict, repr=False, hash=False)
 
 
 class NoInput(RowFailure):

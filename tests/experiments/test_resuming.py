@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import evalkit as ek
+from evalkit.core.errors import RowFailure
 from evalkit.store.database import StoreError
 from evalkit.store.experiments import ExperimentStore
 from tests.helpers import column
@@ -330,3 +331,47 @@ def test_the_first_format_still_opens(home):
     judge = ek.judge("Good?", name="good", model=ek.ScriptedModel("fail"))
     resumed = ek.run_experiment(ROWS[1:3], lambda n: n, judge, name="sample", resume=True)
     assert (resumed.version, column(resumed.results, "good_label")) == (1, ["pass", "fail"])
+
+
+@pytest.mark.parametrize("again", [rescore, resume])
+@pytest.mark.parametrize("failure", [RowFailure("provider_error", "503"), "unreadable"])
+def test_a_judge_that_fails_on_many_rows_leaves_the_earlier_scores(again, failure):
+    judge = {"good": ek.judge("Good?")}
+    run(ROWS, lambda n: n, judge, model=ek.ScriptedModel("pass"))
+    flaky = ek.ScriptedModel(lambda request: "fail" if str(request.fields["output"]) == "0" else failure, name="flaky")
+
+    with pytest.raises(ek.RunStopped, match=r"good failed on 7 rows.*keeps its earlier scores"):
+        again(judge, model=flaky)
+
+    assert stored_labels() == ["pass"] * 8
+
+
+def test_new_scores_may_lack_one_row_in_twenty_besides_those_that_had_none():
+    def failing_below(least):
+        return {"good": lambda output: least / (output >= least)}
+
+    run([{"n": n} for n in range(30)], lambda n: n, failing_below(10))
+
+    with pytest.raises(ek.RunStopped, match="ZeroDivisionError"):
+        rescore(failing_below(12))
+    assert ek.load_experiment("trial").metrics["good"] == 10
+    assert rescore(failing_below(11)).metrics["good"] == ek.load_experiment("trial").metrics["good"] == 11
+
+
+def test_a_new_check_may_refuse_an_app_that_gave_nothing():
+    run(ROWS, lambda n: n if n % 2 else None, {"good": lambda n: 0})
+    assert rescore({"good": lambda output: output > 0}).metrics["good"] == 0.5
+
+
+@pytest.mark.parametrize(("change", "named"), [({"seed": 2}, "seed"), ({"settings": {"depth": "SECRET 2"}}, "depth")])
+def test_a_task_is_not_resumed_with_other_settings(change, named):
+    async def answer(row, run):
+        return 1
+
+    def task(**other):
+        return ek.experiments.Task(answer, **{"seed": 1, "settings": {"depth": "SECRET 1"}} | other)
+
+    assert "SECRET" not in repr(run(ROWS, task()).record.settings)
+    with pytest.raises(ek.InputError, match=f"another {named}"):
+        run(ROWS, task(**change), resume=True)
+    assert run(ROWS, task(), resume=True, metadata={"seed": "a note"}).version == 1

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import evalkit as ek
 from tests.helpers import column
+from tests.servers import completion
 
 ROWS = [{"n": n} for n in range(6)]
 EVEN = {"even": lambda output: output % 2 == 0}
@@ -351,3 +352,27 @@ def test_a_float32_reaches_the_task_and_its_evaluators_as_it_was_written():
     results = run(data, lambda price: f"${price}", [ek.checks.numeric_match()]).results
 
     assert (results["output"][0], results["numeric_match_score"][0]) == ("$19.99", 1)
+
+
+def test_only_a_number_marks_an_id_as_a_repeat():
+    rows = [{"example_id": key, "n": 1} for key in ("run", "run-a", "run-", "run-1", "run-02", "run")]
+    assert run(rows, lambda n: n).results.attrs["repeats"] == {"run-2": "run"}
+
+
+def test_an_answer_with_no_call_is_free_but_a_call_with_no_count_is_not(serve):
+    server = serve(lambda request: completion("Hi") | ({"usage": None} if "2" in str(request.body["messages"]) else {}))
+    client = ek.wrap_openai(openai.OpenAI(base_url=server.url, api_key="test"))
+
+    def router(n):
+        return (
+            n and client.chat.completions.create(model="gpt-4o-mini", messages=[{"role": "user", "content": str(n)}]).id
+        )
+
+    checks = {"ok": lambda output: True, "sees_none": lambda n, tokens=None: tokens is None}
+    made = run([{"n": 0}, {"n": 1}], router, checks)
+    free, paid = column(ek.load_experiment(made.name).results, "cost_usd")
+    assert (free, made.costs["task"], column(made.results, "sees_none_score")) == (0, paid, [1, 0])
+    assert ek.agents.leaderboard(made, score="ok").table["cost_usd"][0] == paid / 2 > 0
+    uncounted = run([{"n": n} for n in range(3)], router, checks)
+    assert (column(uncounted.results, "cost_usd"), uncounted.costs["task"]) == ([0, paid, None], None)
+    assert column(run([{"n": 0}], router).results, "tokens") == [None]
