@@ -1,4 +1,5 @@
 import asyncio
+import dataclasses
 import datetime
 import functools
 import json
@@ -8,6 +9,7 @@ import pytest
 import evalkit as ek
 from evalkit import agents
 from evalkit.core.errors import RowFailure
+from evalkit.store.experiments import ExperimentStore
 from tests.agents.scripts import BOOK, agent, between, call, calling, customer, result
 
 
@@ -325,3 +327,75 @@ def test_a_providers_fault_is_not_the_agents(code, failed):
     for experiment in (simulate(bank(), model), stepped):
         assert experiment.results["error"][0] == "task_error: " * failed + f"{code}: HTTP 400: no"
         assert agents.leaderboard([experiment]).table[["failed", "unjudged"]].values.tolist() == [[failed, 1 - failed]]
+
+
+@pytest.mark.parametrize(
+    ("fields", "options", "named"),
+    [
+        ({"policy": "Be curt."}, {}, "policy"),
+        ({"state": {"balance": 1}}, {}, "state"),
+        ({"tools": [deposit, BOOK | {"read_only": True}]}, {}, "tool schema"),
+        *(({}, {name: 9}, name) for name in ("max_turns", "max_steps", "seed", "timeout")),
+    ],
+)
+def test_a_simulation_is_not_resumed_in_another_world(fields, options, named):
+    domain = bank(tools=(deposit, BOOK))
+    first = simulate(domain, own_loop)
+    with pytest.raises(ek.InputError, match=f"another {named}"):
+        simulate(dataclasses.replace(domain, **fields), own_loop, resume=True, **options)
+    assert ek.load_experiment("own_loop").metadata == first.metadata
+    assert simulate(bank(tools=(deposit, BOOK)), own_loop, resume=True).version == 1
+
+
+def test_a_simulation_of_the_first_release_is_checked_against_its_metadata():
+    record = simulate(bank(), own_loop).record
+    del record.settings["task_settings"]
+    with ExperimentStore() as store:
+        store.take_over(record)
+    with pytest.raises(ek.InputError, match="another seed"):
+        simulate(bank(), own_loop, resume=True, seed=1)
+    assert simulate(bank(), own_loop, resume=True).version == 1
+
+
+@pytest.mark.parametrize("name", ["state", "State"])
+def test_a_scenario_may_have_its_own_state(name):
+    scenarios = [{"goals": ["Deposit 5"], name: own} for own in ({"balance": 1}, '{"balance": 2}', None, "Ohio")]
+    domain = agents.Domain("bank", [deposit], scenarios, state={"balance": 0})
+    results = simulate(domain, own_loop, [], repetitions=2).results
+    assert [state["balance"] for state in results["state"]] == [6, 6, 7, 7, 5, 5, 5, 5]
+    assert domain.replay([call("deposit", amount=5)], domain.scenarios[0]) == {"balance": 6}
+
+
+def test_a_scenarios_state_keeps_its_class():
+    account = dataclasses.make_dataclass("Account", ["balance"])
+
+    def deposit(state, amount: int):
+        state.balance += amount
+        return state
+
+    domain = agents.Domain("bank", [deposit], [{"goals": ["a"], "state": account(1)}])
+    assert simulate(domain, own_loop, []).results["state"].tolist() == [{"balance": 6}]
+
+
+def test_a_scenarios_columns_may_have_capitals():
+    user = ek.ScriptedModel(customer())
+    domain = agents.Domain("bank", [], [{"Goals": ["Ask."], "Persona": "A pirate.", "FACTS ": "id 77"}])
+    results = simulate(domain, lambda input: "Hi", {"same": lambda Persona: Persona}, model=user).results
+    assert [between(user.requests[0], tag) for tag in ("goals", "persona", "facts")] == [
+        "1. Ask.",
+        "A pirate.",
+        "id 77",
+    ]
+    assert results["same_label"][0] == "A pirate."
+
+
+def test_a_domain_may_be_edited():
+    domain = bank(tools=[])
+    domain.tools.append(deposit)
+    domain.scenarios.append({"goals": "Again.", "expected_state": domain.replay([call("deposit", amount=5)])})
+    assert simulate(domain, own_loop).results["state_score"].tolist() == [1, 1]
+    kept = agents.keep_failed(domain, lambda input: "No.", model=ek.ScriptedModel(customer()), progress=False)
+    assert len(kept.scenarios) == 2
+    domain.scenarios.append({"persona": "vague"})
+    with pytest.raises(ek.InputError, match="has no goals"):
+        simulate(domain, own_loop)

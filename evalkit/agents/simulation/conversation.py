@@ -14,7 +14,7 @@ from evalkit.agents.calls import Call, answer_calls, read_arguments, record_call
 from evalkit.agents.simulation import user
 from evalkit.agents.simulation.agent import Agent, blamed
 from evalkit.agents.simulation.clock import Clock
-from evalkit.agents.simulation.domain import Domain
+from evalkit.agents.simulation.domain import Domain, any_case
 from evalkit.agents.simulation.environment import Environment, Result
 from evalkit.agents.transcript import events
 from evalkit.agents.values import as_plain
@@ -53,7 +53,7 @@ class Setup:
 
 class Conversation:
     def __init__(self, setup: Setup, domain: Domain, scenario: Row, run: Run) -> None:
-        self._setup, self._domain, self._scenario, self._run = setup, domain, scenario, run
+        self._setup, self._domain, self._scenario, self._run = setup, domain, any_case(scenario), run
         self._messages: list[Json] = [{"role": "system", "content": domain.policy}] if domain.policy else []
         self._simulators, self._session_id = Usage(), uuid.uuid4().hex
         self._turns = self._calls = 0
@@ -94,7 +94,7 @@ class Conversation:
     async def _talk(self) -> str:
         simulating = self._run.using(model=self._setup.simulator)
         with self._simulating():
-            self._state = await self._run.call(self._domain.fresh_state, {})
+            self._state = await self._run.call(self._domain.fresh_state, {"scenario": self._scenario})
         self._environment = Environment(self._domain, self._scenario, self._state, simulating)
         while True:
             happened = events(self._messages)  # a message that cannot be read is the agent's fault

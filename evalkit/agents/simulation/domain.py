@@ -14,12 +14,13 @@ from evalkit.agents.calls import read_calls
 from evalkit.agents.options import check_distinct
 from evalkit.agents.simulation.tool import Tool, as_tool
 from evalkit.agents.transcript import read_goals
-from evalkit.agents.values import as_plain
+from evalkit.agents.values import as_plain, refuse_python_text
 from evalkit.core.cells import encodable
 from evalkit.core.errors import InputError, choices
-from evalkit.core.frames import Table
+from evalkit.core.frames import Row, Table
 from evalkit.core.messages import Json
 from evalkit.datasets import example_ids
+from evalkit.tracing.values import from_text
 
 FORMAT = 1
 BUILT_IN = ("banking", "library")
@@ -37,7 +38,8 @@ class Domain:
             `read_only`.
         scenarios: A frame or a list of dicts, kept as a list of dicts. Each has `goals`, a list of texts, and may
             have a `task_id`, a `persona`, `facts` that the user knows, `records` that simulated tools answer from,
-            and any column that an evaluator needs, such as `expected_state`.
+            a `state` to start from in place of the domain's, and any column that an evaluator needs, such as
+            `expected_state`.
         policy: The agent's system message.
         state: The data that each conversation starts from, copied for each, or a function that makes it.
         rejected: What generation made and then dropped, each with its `kind`, `item` and `reason`.
@@ -62,31 +64,50 @@ class Domain:
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.name.strip() and isinstance(self.tools, list | tuple)):
             raise InputError('A domain is Domain("name", [tools], scenarios), with the tools in a list.')
-        tools = list(map(as_tool, self.tools))
-        check_distinct("tools", [tool.definition["name"] for tool in tools])
-        self.toolbox: dict[str, Tool] = {tool.definition["name"]: tool for tool in tools}
+        self._read_tools()
         as_plain(self.state)  # refuses a state that could not be stored with the results
         table = Table(self.scenarios)
-        table.need("goals", "A scenario")
+        if "goals" not in map(_spelled, table.columns):
+            table.need("goals", "A scenario")
         rows = [{name: as_plain(value) for name, value in row.items() if value is not None} for row in table.rows()]
         self.scenarios = [{"task_id": key} | row for key, row in zip(example_ids(rows), rows, strict=True)]
-        for scenario in self.scenarios:
-            scenario.update(task_id=str(scenario["task_id"]), goals=read_goals(scenario.get("goals")))
+        for scenario, given in zip(self.scenarios, table.rows(), strict=True):
+            scenario.update(states_of(given))  # tools need it as it was given, such as a dataclass
+            refuse_python_text(any_case(scenario).get("state"))
+            scenario.update(task_id=str(scenario["task_id"]), goals=read_goals(any_case(scenario).get("goals")))
             if not scenario["goals"]:
                 raise InputError(f"The scenario {scenario['task_id']!r} has no goals. List what its user wants.")
         check_distinct("scenarios", [scenario["task_id"] for scenario in self.scenarios])
+
+    def _read_tools(self) -> None:
+        tools = list(map(as_tool, self.tools))
+        check_distinct("tools", [tool.definition["name"] for tool in tools])
+        self._read, self._toolbox = list(self.tools), {tool.definition["name"]: tool for tool in tools}
+
+    @property
+    def toolbox(self) -> dict[str, Tool]:
+        """The tools by name, as `tools` is now."""
+        if self._read != list(self.tools):
+            self._read_tools()
+        return self._toolbox
 
     @property
     def definitions(self) -> list[Json]:
         """The tools as the agent is shown them, in OpenAI's form."""
         return [{"type": "function", "function": tool.definition} for tool in self.toolbox.values()]
 
-    def fresh_state(self) -> Any:
-        return self.state() if callable(self.state) else copy.deepcopy(self.state)
+    def fresh_state(self, scenario: Row | None = None) -> Any:
+        """A scenario's own comes first, unless that is a mere word or number, such as "Ohio"."""
+        own = from_text(any_case(scenario or {}).get("state"))
+        state = self.state if own is None or isinstance(own, str | int | float) else own
+        return state() if callable(state) else copy.deepcopy(state)
 
-    def replay(self, calls: Any) -> Any:
-        """The state after these calls of plain Python tools, to serve as a scenario's `expected_state`."""
-        state = self.fresh_state()
+    def replay(self, calls: Any, scenario: Row | None = None) -> Any:
+        """The state after these calls of plain Python tools, to serve as a scenario's `expected_state`.
+
+        Pass the scenario if it has a `state` of its own.
+        """
+        state = self.fresh_state(scenario)
         real = {name: tool for name, tool in self.toolbox.items() if tool.function}
         for call in read_calls(calls):
             tool = real.get(call.name)
@@ -110,6 +131,20 @@ class Domain:
     def __repr__(self) -> str:
         dropped = f", {len(self.rejected)} rejected" if self.rejected else ""
         return f"Domain({self.name!r}: {len(self.tools)} tools, {len(self.scenarios)} scenarios{dropped})"
+
+
+def any_case(scenario: Row) -> Row:
+    """A scenario in which "Persona" can be read as "persona". Its own names stay, for evaluators and for its id."""
+    return {_spelled(name): value for name, value in scenario.items()} | dict(scenario)
+
+
+def states_of(scenario: Row) -> Json:
+    """Its `state`, under the name that it gave that."""
+    return {name: value for name, value in scenario.items() if _spelled(name) == "state" and value is not None}
+
+
+def _spelled(name: Any) -> str:
+    return str(name).strip().lower()
 
 
 def load_domain(source: str | Path) -> Domain:

@@ -11,10 +11,10 @@ from evalkit.agents.completion import action_completion
 from evalkit.agents.options import check_distinct, check_passed_on, name_of
 from evalkit.agents.simulation.agent import function_agent, model_agent
 from evalkit.agents.simulation.conversation import DETAILS, Conversation, Setup
-from evalkit.agents.simulation.domain import Domain, load_domain
+from evalkit.agents.simulation.domain import Domain, load_domain, states_of
 from evalkit.agents.simulation.user import USER
 from evalkit.agents.tool_selection import tool_selection_quality
-from evalkit.agents.values import check_comparable
+from evalkit.agents.values import as_plain, check_comparable
 from evalkit.core.errors import InputError, check_count
 from evalkit.core.frames import Row, Table
 from evalkit.core.template import Template
@@ -25,6 +25,7 @@ from evalkit.experiments import Experiment, Outcome, Task, run_experiment
 from evalkit.models.base import Model
 from evalkit.runtime.run import Run
 from evalkit.runtime.user_code import AT_ONCE
+from evalkit.store.values import encode
 
 AgentLike = Model | str | Callable[..., Any]
 
@@ -86,18 +87,20 @@ def simulate(
     setup = Setup(step, simulator, max_turns, max_steps, timeout)
 
     async def converse(row: Row, run: Run) -> Outcome:
-        return await Conversation(setup, by_name[row["domain"]], row, run).outcome()
+        return await Conversation(setup, by_name[row["domain"]], scenarios[row["example_id"]], run).outcome()
 
-    rows = [
-        scenario | {"example_id": f"{key}/{scenario['task_id']}", "domain": key, "tools": domain.definitions}
-        for key, domain in by_name.items()
-        for scenario in domain.scenarios
-    ]
+    rows, scenarios = [], {}
+    for key, domain in by_name.items():
+        for scenario in domain.scenarios:
+            scenarios[example_id := f"{key}/{scenario['task_id']}"] = scenario
+            states = {column: as_plain(state) for column, state in states_of(scenario).items()}
+            rows.append(scenario | states | {"example_id": example_id, "domain": key, "tools": domain.definitions})
     if evaluators is None:
         evaluators = [action_completion(), tool_selection_quality(), *_state_check(rows)]
     settings = {"seed": int(seed), "max_turns": int(max_turns), "max_steps": int(max_steps)}
     options["metadata"] = settings | dict(options.get("metadata") or {})
-    task = Task(converse, name="conversation", details=DETAILS, asks=tuple(asks), seed=int(seed))
+    fixed = settings | {"timeout": timeout and float(timeout)} | _world(by_name)
+    task = Task(converse, name="conversation", details=DETAILS, asks=tuple(asks), seed=int(seed), settings=fixed)
     return run_experiment(rows, task, evaluators, name=name or name_of(agent), **options)
 
 
@@ -107,6 +110,7 @@ def keep_failed(domain: Domain, baseline: AgentLike, **options: Any) -> Domain:
     A scenario fails on its end state if all have an `expected_state`, and otherwise on Action Completion. One that
     could not be simulated or judged is not kept. `options` are those of `simulate`.
     """
+    domain = _checked(domain)
     (check,) = _state_check(domain.scenarios) or [action_completion()]
     options.setdefault("name", f"{domain.name} baseline")
     results = simulate(domain, baseline, [check], **options).results
@@ -128,10 +132,28 @@ def _state_check(scenarios: Sequence[Row]) -> list[Evaluator]:
     return [check_state()]
 
 
+def _world(domains: dict[str, Domain]) -> dict[str, Any]:
+    """What shapes the conversations and is not in their rows. Code cannot be compared, such as a state's function."""
+    return {
+        "policy": {name: one.policy for name, one in domains.items()},
+        "state": {name: None if callable(one.state) else one.state for name, one in domains.items()},
+        "tool schema": {
+            name: [(tool.returns, tool.read_only) for tool in one.toolbox.values()] for name, one in domains.items()
+        },
+    }
+
+
+def _checked(domain: Domain) -> Domain:
+    """Scenarios may have been edited. If they need no tidying, they stay as an earlier run would have stored them."""
+    rebuilt = dataclasses.replace(domain)
+    before, after = (encode(as_plain(one.scenarios)) for one in (domain, rebuilt))
+    return domain if isinstance(domain.scenarios, list) and before == after else rebuilt
+
+
 def _by_name(given: Any) -> dict[str, Domain]:
     listed = given if isinstance(given, list | tuple) else [given]
     if not all(isinstance(one, Domain | str) or hasattr(one, "__fspath__") for one in listed):
         raise InputError('Pass a domain, such as "library" or Domain("name", tools, scenarios), or a list of them.')
-    domains = [one if isinstance(one, Domain) else load_domain(one) for one in listed]
+    domains = [_checked(one) if isinstance(one, Domain) else load_domain(one) for one in listed]
     check_distinct("domains", [domain.name for domain in domains])
     return {domain.name: domain for domain in domains}
