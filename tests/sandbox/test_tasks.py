@@ -19,6 +19,11 @@ def test_older_spellings_are_read(make_task):
         ({"task.toml": None}, "needs task.toml"),
         ({"task.toml": None, "task.yaml": ""}, "first layout"),
         ({"task.toml": "[agent]\ntimeout_sec = -1"}, "wrong agent.timeout_sec"),
+        ({"task.toml": "[agent]\ntimeout = 1"}, r"ignored: \[agent\] timeout. Write \[agent\] timeout_sec"),
+        ({"task.toml": "timeout_sec = 1"}, r"ignored: timeout_sec. Write \[agent\] timeout_sec or \[verifier\]"),
+        ({"task.toml": "[verifier]\nTimeout_secs = 1"}, "ignored"),
+        ({"task.toml": "[enviroment]\ncpus = 1"}, r"Write \[environment\]"),
+        ({"task.toml": "[agent]\nallow_internet = false"}, "ignored: .*network_mode"),
         ({"task.toml": '[environment]\nmemory = "lots"'}, 'such as "2G"'),
         ({"task.toml": '[environment]\ndocker_image = "--privileged"'}, "wrong environment.docker_image"),
         ({"task.toml": '[environment.env]\n"A; b" = "1"'}, "wrong environment.env"),
@@ -36,7 +41,8 @@ def test_a_malformed_or_unsupported_task_is_named(make_task, files, message):
 
 
 def test_what_is_not_a_set_of_tasks(tmp_path, make_task):
-    sources = [(tmp_path / "gone", "no folder"), (tmp_path, "task.toml"), ([], "empty"), (3, "as a folder")]
+    (tmp_path / "bare").mkdir()
+    sources = [(tmp_path / "gone", "no folder"), (tmp_path / "bare", "task.toml"), ([], "empty"), (3, "as a folder")]
     for source, message in [*sources, ([make_task(), make_task()], "twice")]:
         with pytest.raises(ek.InputError, match=message):
             load_tasks(source)
@@ -109,3 +115,28 @@ def test_a_dockerfile_that_only_lays_out_files_is_followed(attempt, make_task):
 def test_wrong_options(options, message):
     with pytest.raises(ek.InputError, match=message):
         ek.agents.run_tasks("starter", **{"agent": idle_agent} | options)
+
+
+def test_harbors_other_keys_pass(make_task):
+    toml = """
+        schema_version = "1.3"
+        version = "1.0"
+        source = "x"
+        artifacts = []
+        multi_step_reward_strategy = "mean"
+        task = {name = "a/b"}
+        metadata = {timeout = 1}
+        agent = {allowed_hosts = [], setup_timeout_sec = 1}
+        verifier = {allowed_hosts = [], environment_mode = "shared"}
+        environment = {gpus = 0, gpu_types = [], allowed_hosts = [], mcp_servers = [], allow_internet = true}
+    """
+    assert len(load_tasks(make_task(toml=toml))) == 1
+
+
+def test_tasks_are_found_at_any_depth(make_task):
+    suite = make_task("a").parent
+    for name in ("hard/b", "hard/very/c", "a/environment/fixture", "hard/.ipynb_checkpoints/d"):
+        make_task(name)
+    (suite / "hard" / "circle").symlink_to(suite)
+    (suite / "README.md").touch()
+    assert [task.id for task in load_tasks(suite)] == ["suite/a", "hard/b", "very/c"]

@@ -186,3 +186,54 @@ def test_a_failed_trace_becomes_a_draft_that_runs_once_it_is_finished(run, tmp_p
         ek.agents.draft_task("0" * 32, tmp_path / "other")
     (folder / "task.toml").write_text((folder / "task.toml").read_text().replace("draft = true", ""))
     assert run(folder, idle_agent).results["error"][0].startswith("verifier_error")
+
+
+@pytest.mark.parametrize("change", [{"timeout": 600}, {"max_steps": 3}, {"any_image": True}])
+def test_trials_are_not_resumed_under_other_limits(run, make_task, change):
+    run(make_task(), idle_agent, sandbox="bubblewrap")
+    with pytest.raises(ek.InputError, match=f"another {next(iter(change))}"):
+        run(make_task(), idle_agent, sandbox="bubblewrap", resume=True, **change)
+
+
+def test_scripts_may_have_windows_line_ends(run, make_task):
+    files = {
+        "solution/solve.sh": "touch done\r\n",
+        "tests/more/check.sh": "if [ -f done ]\r\nthen wc -c < /tests/kept.txt\r\nfi\r\n",
+        "tests/kept.txt": "\r\n",
+    }
+    task = make_task(test="bash /tests/more/check.sh > /logs/verifier/reward.txt\r\n", files=files)
+    assert run(task, reference_agent, sandbox="bubblewrap").results["reward"][0] == 2
+
+
+def passes_if(command):
+    return f"if {command}; then echo 1; else echo 0; fi > /logs/verifier/reward.txt"
+
+
+@pytest.mark.parametrize("runner", ["absent", "timeout 60 absent", "env absent", "sh -c absent"])
+def test_tests_that_lack_their_runner_are_not_the_agents_zero(attempt, make_task, runner):
+    row, _ = attempt(make_task(test=passes_if(runner)), "touch done", sandbox="bubblewrap")
+    assert row["error"].startswith("verifier_error")
+    assert "absent" in row["error"]
+    assert row[["reward", "reward_score", "success"]].isna().all()
+    assert list(ek.read_traces(trace_id=row["trace_id"])["name"]).count("shell") == 1
+
+
+@pytest.mark.parametrize(
+    ("test", "solution", "command"),
+    [
+        ("PATH=/app:$PATH; " + passes_if("tool"), "echo true > tool; chmod +x tool", "true"),
+        (passes_if("bash made.sh"), "echo true > made.sh", "echo absent > made.sh"),
+        (passes_if("bash made.sh"), "echo false > made.sh", "echo absent > made.sh"),
+        ("absent; " + passes_if("[ -f done ]"), "touch done", "true"),
+    ],
+)
+def test_a_missing_program_does_not_excuse_a_failure(attempt, make_task, test, solution, command):
+    row, _ = attempt(make_task(test=test, files={"solution/solve.sh": solution}), command, sandbox="bubblewrap")
+    assert "command not found" in row["test_output"]
+    assert (row["reward_score"], row["success"]) == (0, False)
+
+
+def test_with_no_solution_to_tell_a_missing_program_counts_and_is_pointed_out(run, make_task):
+    task = make_task(test=passes_if("absent"), files={"solution/solve.sh": None})
+    with pytest.warns(UserWarning, match="absent: command not found"):
+        assert run(task, idle_agent, sandbox="bubblewrap").metrics["reward"] == 0

@@ -8,8 +8,9 @@ from typing import Any
 from evalkit.agents.options import check_passed_on, name_of
 from evalkit.agents.sandbox.agents import function_worker, model_worker, reference_agent
 from evalkit.agents.sandbox.choice import SANDBOXES, Maker, Network, choose_sandbox
+from evalkit.agents.sandbox.missing import Trials
 from evalkit.agents.sandbox.task import HarborTask, Source, load_tasks
-from evalkit.agents.sandbox.trial import DETAILS, Setup, Trial
+from evalkit.agents.sandbox.trial import DETAILS, Setup
 from evalkit.core.errors import InputError, check_count, choices
 from evalkit.core.frames import Row
 from evalkit.evaluators.function import Evaluators, evaluator_list, from_function
@@ -71,9 +72,10 @@ def run_tasks(
     setup = Setup(worker, agent is reference_agent, timeout, dict(env or {}))
     listed = load_tasks(tasks)
     makers = _makers(listed, setup, sandbox, network, any_image)
+    trials = {one.id: Trials(one, setup, makers[one.id], name) for one in listed}
 
     async def trial(row: Row, run: Run) -> Outcome:
-        return await Trial(setup, makers[row["example_id"]](), run).outcome()
+        return await trials[row["example_id"]].outcome(run)
 
     rows = [
         {"example_id": one.id, "task_id": one.name, "dataset": one.dataset, "input": one.instruction}
@@ -83,9 +85,13 @@ def run_tasks(
     settings = {"network": network, "any_image": any_image, "timeout": timeout, "max_steps": max_steps}
     options["metadata"] = settings | dict(options.get("metadata") or {})
     asks: Any = ((None, agent),) if is_model else ()
-    task = Task(trial, name="trial", inputs=("input", "example_id"), optional_inputs=(), details=DETAILS, asks=asks)
+    inputs, fixed = ("input", "example_id"), settings | {"timeout": timeout and float(timeout)}
+    task = Task(trial, name="trial", inputs=inputs, optional_inputs=(), details=DETAILS, asks=asks, settings=fixed)
     scorers = [from_function(_reward, inline=True, name="reward"), *evaluator_list(evaluators or ())]
-    return run_experiment(rows, task, scorers, name=name, concurrency=concurrency or 8, **options)
+    experiment = run_experiment(rows, task, scorers, name=name, concurrency=concurrency or 8, **options)
+    for one in trials.values():
+        one.warn_of_doubt()
+    return experiment
 
 
 def _reward(rewards: dict[str, float], reward: float | None = None) -> float | dict[str, float]:
@@ -114,7 +120,7 @@ def _makers(
         try:
             if settings.metadata.get("draft"):
                 raise InputError("It is a draft. Write its tests, then remove `draft` from task.toml.")
-            if setup.with_solution and not (task.folder / "solution" / "solve.sh").is_file():
+            if setup.with_solution and not task.has_solution:
                 raise InputError("It has no solution/solve.sh for the reference agent.")
             for section in (settings.verifier, settings.solution if setup.with_solution else settings.agent):
                 settings.variables(section, setup.env)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
@@ -14,6 +15,13 @@ NetworkMode = Literal["public", "no-network", "allowlist"]
 Variables = dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Annotated[str, Field(pattern="^[^\0]*$")]]
 
 _REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_OTHER_SPELLINGS = {
+    "timeout": "timeout_sec",
+    "memory": "memory_mb",
+    "storage": "storage_mb",
+    "allow_internet": "network_mode",
+}
+_ALSO_READ = {"environment": ("memory", "storage", "allow_internet"), "verifier": ("environment", "environment_mode")}
 _MEGABYTES = {"K": 1 / 1024, "M": 1, "G": 1024, "T": 1024**2}
 
 
@@ -64,6 +72,19 @@ class Settings(BaseModel):
     verifier: Phase = Phase()
     solution: Section = Section()
     environment: Environment = Environment()
+
+    def misplaced(self) -> Iterator[str]:
+        """Settings that are misspelt or in the wrong section. Other unknown keys pass, as Harbor's schema grows."""
+        sections = {"": self} | {name: part for name, part in self if isinstance(part, Section)}
+        homes: dict[str, list[str]] = {}
+        for section, part in sections.items():
+            for name in type(part).model_fields:
+                homes.setdefault(name, []).append(f"[{section}] {name}" if section else f"[{name}]")
+        homes |= {spelling: homes[name] for spelling, name in _OTHER_SPELLINGS.items()}
+        for section, part in sections.items():
+            for key in (part.model_extra or {}).keys() - _ALSO_READ.get(section, ()):
+                for meant in get_close_matches(key.lower(), homes, 1, 0.85):
+                    yield f"{f'[{section}] ' if section else ''}{key}. Write {' or '.join(homes[meant])}"
 
     def unsupported(self) -> list[str]:
         """What the task asks for that no sandbox here gives. Run without it, the task would be another one."""

@@ -46,6 +46,10 @@ class HarborTask:
         path = self.folder / "environment" / "Dockerfile"
         return path if path.is_file() else None
 
+    @property
+    def has_solution(self) -> bool:
+        return (self.folder / "solution" / "solve.sh").is_file()
+
     def checksum(self) -> str:
         """Changes with any file of the task, so that results of different editions are not merged."""
         digest = hashlib.sha256()
@@ -61,7 +65,9 @@ Source = HarborTask | str | os.PathLike[str]
 
 
 def load_tasks(source: Source | Sequence[Source] = "starter") -> list[HarborTask]:
-    """Read a task folder, a folder of tasks, or a list of either. "starter" is the three tasks that evalkit ships.
+    """Read a task folder, a folder with tasks at any depth, or a list of either.
+
+    "starter" is the three tasks that evalkit ships.
 
     Examples:
         >>> [task.name for task in load_tasks("starter")]
@@ -83,10 +89,19 @@ def _read_all(source: object) -> list[HarborTask]:
     folder = (STARTER if source == "starter" else Path(source).expanduser()).resolve()
     if not folder.is_dir():
         raise InputError(f'There is no folder {str(source)!r}. Pass a task\'s folder, a folder of tasks, or "starter".')
-    found = [folder] if _is_task(folder) else [one for one in sorted(folder.iterdir()) if _is_task(one)]
-    if not found:
+    if not (found := _task_folders(folder)):
         raise InputError(f"Neither {str(source)!r} nor a folder in it has a task.toml. Pass the folder of the tasks.")
     return [_read(one) for one in found]
+
+
+def _task_folders(folder: Path) -> list[Path]:
+    """At any depth, but not inside a task, a hidden folder or a link, which could lead in a circle."""
+    if _is_task(folder):
+        return [folder]
+    if folder.is_symlink() or not os.access(folder, os.R_OK) or not folder.is_dir():
+        return []
+    inside = (one for one in sorted(folder.iterdir()) if not one.name.startswith("."))
+    return [task for one in inside for task in _task_folders(one)]
 
 
 def _is_task(folder: Path) -> bool:
@@ -109,6 +124,8 @@ def _read(folder: Path) -> HarborTask:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
         raise InputError(f"{task} has a wrong {where} in task.toml. {first['msg']}.") from None
+    if ignored := next(settings.misplaced(), None):
+        raise InputError(f"{task} has a setting in task.toml that would be ignored: {ignored}.")
     needs = settings.unsupported() + [path.name for path in folder.glob("environment/*compose.y*ml")]
     if needs:
         raise InputError(f"{task} needs {', '.join(needs)}, which evalkit's sandboxes lack. Leave it out.")

@@ -68,7 +68,7 @@ class Trial:
         try:
             await sandbox.start(with_solution=self._setup.with_solution)
             if self._setup.with_solution:
-                await sandbox.upload(contents(self._task.folder / "solution", "/solution"))
+                await self._upload("solution")
             fault = "task"
             await self._let_the_agent_work()
             await sandbox.hand_over()
@@ -83,6 +83,13 @@ class Trial:
         finally:
             await sandbox.close()
         return Outcome(self._output, details=self._details, error=error, fault=fault, seconds=self._seconds)
+
+    async def _upload(self, name: str) -> None:
+        """Bash cannot read a script with Windows line ends, as a checkout there gives them."""
+        folder = self._task.folder / name
+        await self._sandbox.upload(contents(folder, f"/{name}"))
+        if any(b"\r\n" in path.read_bytes() for path in folder.rglob("*.sh") if path.is_file()):
+            await self._sandbox.chore(rf"find /{name} -type f -name '*.sh' -exec sed -i 's/\r$//' {{}} +")
 
     async def _let_the_agent_work(self) -> None:
         """An agent that runs out of time is graded on what it has done by then."""
@@ -114,7 +121,7 @@ class Trial:
     async def _verify(self) -> None:
         sandbox, verifier, hide = self._sandbox, self._settings.verifier, self._setup.hide
         with Span("tests", "evaluator") as span:
-            await sandbox.upload(contents(self._task.folder / "tests", "/tests"))
+            await self._upload("tests")
             env = self._settings.variables(verifier, self._setup.env)
             result = await sandbox.run("bash /tests/test.sh", verifier.timeout_sec, env)
             span.output = self._details["test_output"] = hide(result.output)
