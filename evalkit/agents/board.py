@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from evalkit.agents.ranks import across, ranks
+from evalkit.agents.ranks import across, on_shared_tasks, ranks
 from evalkit.core.errors import InputError, choices
 from evalkit.display import html_card, html_table, pareto_front, plot_estimates, plot_pareto, png, text_table
 from evalkit.experiments.metrics import average
@@ -39,6 +39,7 @@ _PAGE = """<!doctype html>
 class Leaderboard:
     """What `leaderboard` returns. Every figure is a mean within each dataset, and then across them.
 
+    Tasks that only some of the models ran are left out, unless that would leave none in a dataset.
     A model that has no score on one of the datasets has no overall score and no rank. The same goes for its costs and
     times. A cost is unknown if it is for any conversation that was scored and did not fail.
 
@@ -47,13 +48,15 @@ class Leaderboard:
             scored 0), `unjudged` (left out), `pareto`, and for one conversation `cost_usd`, `seconds`, `turns`,
             `simulator_cost_usd` and `judge_cost_usd`. A rank is 1 plus the number of clearly better models.
         by_dataset: One row for each `model` and `dataset`, with the same figures but for `rank` and `pareto`.
-        rows: What was ranked: `model`, `dataset`, `task`, `score`, `failed` and the costs.
+        rows: What was ranked: `model`, `dataset`, `task`, `score`, `failed`, `ran` and the costs.
         scores: Each model's overall `Estimate`, best first.
         metric: The name of the score.
     """
 
     def __init__(self, rows: pd.DataFrame, metric: str) -> None:
-        self.rows, self.metric = rows, metric
+        self._given, self.metric = rows, metric
+        rows, self._about_tasks = on_shared_tasks(rows)
+        self.rows = rows
         self.datasets: list[str] = list(rows["dataset"].unique())
         self._cells: dict[Any, Estimate] = {}
         groups = rows.groupby(["model", "dataset"], sort=False)
@@ -78,7 +81,7 @@ class Leaderboard:
 
     def filter(self, *, models: Iterable[str] | None = None, datasets: Iterable[str] | None = None) -> Leaderboard:
         """The leaderboard of some models on some datasets, with its means and ranks worked out anew."""
-        rows = self.rows
+        rows = self._given
         for name, given, known in (("model", models, self.models), ("dataset", datasets, self.datasets)):
             wanted = known if given is None else [given] if isinstance(given, str) else list(given)
             if unknown := [one for one in wanted if one not in known]:
@@ -149,7 +152,7 @@ class Leaderboard:
             note += " Costs and times are for one conversation."
         if self.table["rank"].isna().any():
             note += " A model with no score on a dataset has no rank."
-        return note
+        return note + self._about_tasks
 
 
 def _frame(estimates: Iterable[Estimate], failed: pd.Series[Any], measures: pd.DataFrame) -> pd.DataFrame:

@@ -12,14 +12,20 @@ import pandas as pd
 from evalkit.agents.board import MEASURES, WHOLE, Leaderboard
 from evalkit.core.errors import InputError
 from evalkit.core.frames import Table
-from evalkit.evaluators.blame import app_failed, has_error, worst_score
+from evalkit.core.output import origin_of
+from evalkit.datasets.ids import identities
+from evalkit.evaluators.blame import app_failed, has_error, is_experiment, worst_score
 from evalkit.evaluators.columns import keys, numeric, with_repeats_joined
 from evalkit.experiments.experiment import Experiment, as_experiment
-from evalkit.experiments.metrics import metrics_of
 
 
 def leaderboard(
-    data: Any, *, score: str | None = None, model: str = "model", dataset: str | None = None, task: str | None = None
+    data: Any,
+    *,
+    score: str | None = None,
+    model: str | None = None,
+    dataset: str | None = None,
+    task: str | None = None,
 ) -> Leaderboard:
     """Rank models by their mean score within each dataset, and then across datasets.
 
@@ -31,44 +37,46 @@ def leaderboard(
         data: A frame with a row for each model and conversation; an experiment or its name; a list of either;
             or a dict from a model's name to any of those.
         score: The column to rank by, higher being better. "x" finds "x_score". By default the only score.
-        model: The column that names the model, in a frame that no dict names.
+        model: The column that names the model, where no dict does. By default `model`, or an experiment's name.
         dataset: The column that names the dataset. By default `dataset` or `domain`, if there is one.
         task: The column that names the task, by default `task_id` or `example_id`. With it, models are compared
-            task by task, which separates more of them, and a task's repetitions are not taken for independent.
+            task by task, on those that all of them ran, and a task's repetitions are not taken for independent.
 
     Examples:
         >>> rows = [{"model": "small", "score": at % 2} for at in range(40)] + [{"model": "large", "score": 1}] * 40
         >>> leaderboard(rows).table[["rank", "model", "score"]].to_dict("records")
         [{'rank': 1, 'model': 'large', 'score': 1.0}, {'rank': 2, 'model': 'small', 'score': 0.5}]
     """
-    frames = []
-    for name, source in _sources(data):
-        table = with_repeats_joined(Table(source.results if isinstance(source, Experiment) else source))
+    frames, sources = [], _sources(data, by_column=model is not None)
+    model, stored = model or "model", [one.dataset for _, one in sources if isinstance(one, Experiment) and one.dataset]
+    for name, source in sources:
+        table = _table(source, model, [dataset or "dataset", task or "task_id", "domain", "example_id"])
         if not len(table):
             raise InputError(f"There are no rows to rank{f' for {name!r}' if name else ''}. Check the data's filter.")
         score = _score_column(table, score)
+        if not _higher_is_better(source, score):
+            raise InputError(f"For {score!r} lower is better. Rank by a score for which higher is.")
         frame = _measures(table, score)
         if name is None:
             table.need(model, "The leaderboard", ' Or pass experiments, or a dict such as {"name": frame}.')
         frame.insert(0, "model", _names(table, model) if name is None else name)
         frame.insert(1, "dataset", _names(table, by) if (by := dataset or _any(table, "dataset", "domain")) else WHOLE)
         frame.insert(2, "task", _names(table, key) if (key := task or _any(table, "task_id", "example_id")) else None)
-        if isinstance(source, Experiment):
-            if source.dataset and not by:
-                frame["dataset"] = source.dataset["name"]
-            if (metric := metrics_of(source).get(score.removesuffix("_score"))) and not metric.higher_is_better:
-                raise InputError(f"For {score!r} lower is better. Rank by a score for which higher is.")
+        if isinstance(source, Experiment) and source.dataset and not by:
+            frame["dataset"] = _dataset_name(source.dataset, stored)
         frames.append(frame)
     rows = pd.concat(frames, ignore_index=True)
     rows.loc[rows["failed"], "score"] = worst_score(rows["score"].to_numpy())
     return Leaderboard(rows, str(score).removesuffix("_score"))
 
 
-def _sources(data: Any) -> list[tuple[str | None, Any]]:
+def _sources(data: Any, *, by_column: bool) -> list[tuple[str | None, Any]]:
     """Each frame or experiment, with its model's name unless a column holds that."""
     if isinstance(data, Mapping) and data:
         return [(str(name), source) for name, given in data.items() for source in _listed(given)]
     sources = _listed(data)
+    if by_column:
+        return [(None, one) for one in sources]
     uses = Counter(one.name for one in sources if isinstance(one, Experiment))
     return [
         (
@@ -83,6 +91,37 @@ def _listed(given: Any) -> list[Any]:
     """One frame or experiment, or several. A list of dicts is one frame."""
     several = isinstance(given, list | tuple) and given and not isinstance(given[0], Mapping)
     return [as_experiment(one) if isinstance(one, str) else one for one in (given if several else [given])]
+
+
+def _table(source: Any, model: str, other_keys: list[str]) -> Table:
+    """The rows, with any key that is in a pandas index as a column, and with one id for each example."""
+    table = Table(source.results if isinstance(source, Experiment) else source)
+    if table.kind == "pandas":
+        levels = [name for name in table.index.names if name in (model, *other_keys) and name not in table.columns]
+        table = Table(table.native.reset_index(levels)) if levels else table
+    if isinstance(source, Experiment) and "example_id" not in source.record.settings["columns"]:
+        # The id is a digest of the whole row, but a model's name or its recorded output is no part of the task.
+        inputs = source.layout.inputs
+        own = [column for name, column in inputs.items() if name not in (model, "output", "split")]
+        if own and inputs.keys() & {model, "output"}:
+            return Table(table.native.assign(example_id=identities(Table(table.native[own]), None)))
+    return with_repeats_joined(table)
+
+
+def _dataset_name(own: dict[str, Any], everyones: list[dict[str, Any]]) -> str:
+    """Different splits share no task, so each is a dataset."""
+    splits = {one["split"] for one in everyones if one["name"] == own["name"]} - {None}
+    return f"{own['name']}/{own['split']}" if own["split"] and len(splits) > 1 else str(own["name"])
+
+
+def _higher_is_better(source: Any, score: str) -> bool:
+    """True unless evalkit made these results, and they still tell."""
+    frame, metric = source.results if isinstance(source, Experiment) else source, score.removesuffix("_score")
+    evaluators = sorted(origin_of(frame).get("evaluators", ()), key=lambda one: -len(one.name))
+    for one in evaluators:
+        if score == "score" or score.startswith(f"{one.name}_"):
+            return bool(one.higher_is_better)
+    return bool(getattr(frame, "attrs", {}).get("higher_is_better", {}).get(metric, True))
 
 
 def _score_column(table: Table, given: str | None) -> str:
@@ -103,6 +142,7 @@ def _measures(table: Table, score: str) -> pd.DataFrame:
 
     scores = read(score)
     frame = pd.DataFrame({"score": scores, "failed": app_failed(table, score, scores)})
+    frame["ran"] = ~has_error(table, "error", lambda text: text.startswith("not_run:"))
     # `cost_usd` is what a run spent, so it would make an agent that was replayed from the cache look free.
     price, cached = read("price_usd"), read("cached") == 1
     frame["cost_usd"] = np.where(np.isnan(price) & ~cached, read("cost_usd"), price)
@@ -112,6 +152,10 @@ def _measures(table: Table, score: str) -> pd.DataFrame:
     judges = [name.removesuffix("_model") for name in map(str, table.columns) if name.endswith("_model")]
     costs = [read(f"{judge}_cost_usd") for judge in judges if f"{judge}_cost_usd" in table.columns]
     frame["judge_cost_usd"] = sum(costs) if costs else np.nan
+    if {"label", "score", "confidence", "cached", "tokens"} <= set(table.columns) and not is_experiment(table):
+        # Results of `llm_classify`, in which the judge's figures have no name before them.
+        frame["judge_cost_usd"] = read("cost_usd") + sum(costs)
+        frame[["cost_usd", "seconds"]] = np.nan
     # A conversation that somebody else cut short would make the agent look cheap and quick.
     frame.loc[has_error(table, "error") & frame["score"].isna() & ~frame["failed"], list(MEASURES)] = np.nan
     return frame

@@ -16,6 +16,27 @@ from evalkit.stats.intervals import quantile
 LEVEL = 0.05
 
 
+def on_shared_tasks(rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """The rows without the tasks that only some models ran, and a note on that.
+
+    A dataset in which no task was run by all is kept whole. So are rows that name no task, or never ran.
+    """
+    named = rows[rows["task"].notna() & rows["ran"]]
+    models = named.drop_duplicates(["dataset", "model"])["dataset"].value_counts()
+    tasks = named.groupby(["dataset", "task"], sort=False)
+    shared = tasks["model"].transform("nunique") == named["dataset"].map(models)
+    comparable = shared.groupby(named["dataset"]).transform("any")
+    left_out, note = named[~shared & comparable], ""
+    if len(left_out):
+        count = len(left_out.drop_duplicates(["dataset", "task"]))
+        note += f" Only tasks that every model ran count, which leaves out {count:,} of {tasks.ngroups:,}."
+    if not comparable.all():
+        dataset = named.loc[~comparable, "dataset"].iloc[0]
+        where = f" of {dataset!r}" if len(models) > 1 else ""
+        note += f" No task{where} was run by every model, so a gap may be due to the tasks. Check task=."
+    return rows.drop(left_out.index), note
+
+
 def across(rows: pd.DataFrame, datasets: int) -> Estimate:
     """One model's mean with every dataset counting alike. NaN unless it has a score on all of them.
 
@@ -52,10 +73,10 @@ def ranks(rows: pd.DataFrame, scores: Mapping[str, Estimate]) -> dict[str, int]:
 
 
 def _paired(better: Array, worse: Array, datasets: Array, count: int) -> float | None:
-    """The p-value on shared tasks, weighted so that datasets count alike. `None` if too few are shared."""
+    """The p-value on shared tasks, weighted so that datasets count alike. `None` if a dataset has none."""
     shared = ~np.isnan(better - worse)
     sizes = np.bincount(datasets[shared], minlength=count)
-    if (2 * sizes <= np.bincount(datasets[~(np.isnan(better) & np.isnan(worse))], minlength=count)).any():
+    if not sizes.all():
         return None
     weights = 0.5 / sizes[datasets[shared]]
     difference = paired_difference(better[shared] * weights, worse[shared] * weights)

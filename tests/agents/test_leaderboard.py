@@ -4,6 +4,7 @@ import pytest
 
 import evalkit as ek
 from evalkit.agents import leaderboard
+from tests.helpers import column
 
 
 def rows(model, scores, dataset="d", **more):
@@ -192,3 +193,83 @@ def test_an_app_cannot_rise_by_hedging_or_by_giving_nothing():
     ]
     assert leaderboard(experiments).table["score"].tolist() == [0.5] * 3
     assert leaderboard({one.name: one.results for one in experiments}).table["score"].tolist() == [0.5] * 3
+
+
+@pytest.mark.parametrize("rest", [[], [{"score": None, "error": "not_run: the run stopped"}] * 150])
+def test_a_model_gains_nothing_by_running_only_the_easy_tasks(rest):
+    partial = rows("b", [1] * 45 + [0] * 5) + [
+        {"model": "b", "dataset": "d", "task_id": 50 + at} | row for at, row in enumerate(rest)
+    ]
+    board = leaderboard(rows("a", [1] * 50 + [0] * 150) + partial)
+    assert board.table[["model", "score", "n"]].values.tolist() == [["a", 1, 50], ["b", 0.9, 50]]
+    assert "leaves out 150 of 200" in repr(board)
+    assert board.filter(models="a").scores == {"a": 0.25}
+
+
+def test_nor_by_a_judges_failures_on_the_hard_ones():
+    board = leaderboard(rows("a", [1] * 50 + [0] * 150) + rows("b", [1] * 45 + [0] * 5 + [None] * 150))
+    assert board.table["rank"].tolist() == [1, 1]
+
+
+def test_models_that_share_no_task_are_ranked_with_a_caution():
+    data = pd.DataFrame(rows("a", [1] * 30) + rows("b", [0] * 30)).assign(task_id=range(60))
+    named, unnamed = leaderboard(data), leaderboard(data.drop(columns="task_id"))
+    assert named.table["rank"].tolist() == unnamed.table["rank"].tolist() == [1, 2]
+    assert ["No task was run by every model" in repr(board) for board in (named, unnamed)] == [True, False]
+
+
+def experiment(name, data, task):
+    return ek.run_experiment(data, task, {"ok": lambda output: output}, name=name, progress=False)
+
+
+def test_splits_of_a_dataset_are_not_ranked_against_each_other():
+    ek.datasets.save_dataset([{"n": n, "split": "easy" if n < 20 else "hard"} for n in range(40)], "sums")
+    easy, hard, whole = (
+        experiment(split or "whole", ek.datasets.load_dataset("sums", split=split), lambda n: n < 20)
+        for split in ("easy", "hard", None)
+    )
+    board = leaderboard([easy, hard])
+    assert (board.datasets, board.table["rank"].isna().all()) == (["sums/easy", "sums/hard"], True)
+    assert leaderboard([easy, whole]).scores == {"easy": 1, "whole": 1}
+
+
+def test_a_column_names_the_models_of_one_experiment_and_its_tasks_pair():
+    data = [{"llm": name, "n": n} for name in ("big", "small") for n in range(100)]
+    sweep = experiment("sweep", data, lambda llm, n: n < (58 if llm == "big" else 50))
+    assert leaderboard(sweep, model="llm").table[["rank", "model"]].values.tolist() == [[1, "big"], [2, "small"]]
+    assert leaderboard(sweep).models == ["sweep"]
+
+
+def test_recorded_outputs_are_not_ranked_only_where_they_agree():
+    recorded = [
+        experiment(name, [{"n": n, "output": n < right} for n in range(20)], lambda output: output)
+        for name, right in (("new", 15), ("old", 5))
+    ]
+    assert leaderboard(recorded).scores == {"new": 0.75, "old": 0.25}
+
+
+@pytest.mark.parametrize("index", [["example_id"], ["model", "dataset", "example_id"]])
+def test_keys_may_be_in_the_index(index):
+    data = pd.DataFrame(rows("a", [1, 0] * 5) * 10).rename(columns={"task_id": "example_id"})
+    pd.testing.assert_frame_equal(leaderboard(data.set_index(index)).by_dataset, leaderboard(data).by_dataset)
+
+
+def test_a_judges_cost_and_time_are_not_the_agents(sim, make_frame):
+    template, judge = ek.Template("Fine? {output}", ["yes", "no"]), sim.model(price=(1, 2))
+    judged = ek.llm_classify(make_frame({"output": ["Hi"]}), template, model=judge, progress=False)
+    (best,) = leaderboard({"a": judged}).table.to_dict("records")
+    assert np.isnan([best["cost_usd"], best["seconds"]]).all()
+    assert best["judge_cost_usd"] == column(judged, "cost_usd")[0] > 0
+
+
+def test_a_score_for_which_lower_is_better_is_not_ranked_upside_down():
+    checks = [
+        ek.evaluator(lambda n: n, name="toxic", higher_is_better=False),
+        ek.evaluator(lambda n: n, name="toxic_free"),
+    ]
+    data = pd.DataFrame({"n": [1]})
+    made = ek.run_experiment(data, lambda n: n, checks, name="app", progress=False)
+    for results in (made, made.results.head(1), ek.evaluate(data, checks, progress=False)):
+        assert leaderboard({"a": results}, score="toxic_free").scores == {"a": 1}
+        with pytest.raises(ek.InputError, match="lower is better"):
+            leaderboard({"a": results}, score="toxic")
