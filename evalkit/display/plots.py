@@ -108,6 +108,7 @@ def plot_pareto(
     """Score against cost, with intervals and the Pareto front. Points with an unknown cost or score are counted below.
 
     Names would overlap, so a key gives them, from the best score down: all of up to 15, or else those on the front.
+    A numbered dot that would hide another stands to the right of it, on a dotted line from its true place.
     """
     from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
@@ -120,6 +121,7 @@ def plot_pareto(
         front = [point for point in known if point[-1]]
         ax.plot([p[0] for p in front], [p[1] for p in front], color=ACCENT, alpha=0.6)
         key: list[tuple[Any, str]] = []
+        numbered: list[tuple[Any, Any]] = []
         for cost, score, low, high, name, best in sorted(known, key=lambda point: -point[1]):
             colour, layer = (ACCENT, 4) if best else (MUTED, 3)
             ax.plot([cost, cost], [low, high], color=colour, alpha=0.3, linewidth=1.2)
@@ -129,7 +131,9 @@ def plot_pareto(
             if named:
                 key.append((dot, f"{len(key) + 1}. {plot_text(name, 48)}"))
                 ink = "white" if best else INK
-                ax.text(cost, score, str(len(key)), ha="center", va="center_baseline", size=7, c=ink, zorder=layer)
+                text = ax.text(cost, score, str(len(key)), ha="center", va="center_baseline", size=7, c=ink)
+                text.set_zorder(layer)
+                numbered.append((dot, text))
         if key:
             options: dict[str, Any] = {"fontsize": 8.5, "title_fontsize": 9, "markerscale": 0.6, "alignment": "left"}
             ax.legend(
@@ -144,9 +148,29 @@ def plot_pareto(
             ax.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
             ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
             ax.xaxis.set_minor_formatter(NullFormatter())
+        _step_aside(ax, numbered)
         hidden = f" ({len(points) - len(known)} not shown: unknown cost or score)" if len(known) < len(points) else ""
         ax.set(xlabel=plot_text(cost_label, 80) + hidden, ylabel=plot_text(score_label), title=plot_text(title, 80))
     return figure
+
+
+def _step_aside(ax: Any, numbered: list[tuple[Any, Any]]) -> None:
+    """Move each dot and its number clear of the earlier ones. Distances are in points, as the dots' size is."""
+    from matplotlib.transforms import offset_copy
+
+    ax.autoscale_view()
+    taken: list[tuple[float, float]] = []
+    for dot, text in numbered:
+        place = dot.get_xydata()[0]
+        (x, y), shift = ax.transData.transform(place) * 72 / ax.figure.dpi, 0
+        while any(math.dist((x + shift, y), other) < 11 for other in taken):
+            shift += 15
+        taken.append((x + shift, y))
+        if shift:
+            for artist in (dot, text):
+                artist.set(transform=offset_copy(ax.transData, ax.figure, shift, units="points"), clip_on=False)
+            line = {"arrowstyle": "-", "linestyle": ":", "color": MUTED, "shrinkA": 0, "shrinkB": 0}
+            ax.annotate("", place, (shift, 0), textcoords="offset points", arrowprops=line, zorder=2)
 
 
 def _bounds(estimate: Any) -> tuple[float, float, float]:

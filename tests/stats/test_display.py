@@ -32,3 +32,10 @@ def test_the_confusion_matrix_plots_with_seaborn():
 
 def test_the_pareto_front_keeps_equal_points_and_drops_unknown_ones():
     assert display.pareto_front([1, 1, 1, 2, 3, None], [5, 5, 4, 5, 6, 9]) == [True, True, False, False, True, False]
+
+
+def test_pareto_points_that_coincide_can_all_be_read():
+    figure = display.plot_pareto(list("abcd"), [1, 1, 1.001, 2], [0.5, 0.5, 0.5, 0.9])
+    figure.draw_without_rendering()
+    boxes = [text.get_window_extent() for text in figure.axes[0].texts if text.get_text()]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1, 1, 1, 1]
