@@ -73,9 +73,9 @@ class Leaderboard:
         failed = groups["failed"].sum()
         cells = [self._cells[cell] for cell in measures.index]
         self.by_dataset = _frame(cells, failed, measures).reset_index()
-        own = measures.groupby("model")
-        by_model = own.mean().where(own.count() == len(self.datasets)), failed.groupby("model").sum()
-        table = _frame(self.scores.values(), by_model[1].loc[self.models], by_model[0].loc[self.models]).reset_index()
+        by_model = measures.groupby("model")
+        means = by_model.mean().where(by_model.count() == len(self.datasets)).loc[self.models]
+        table = _frame(self.scores.values(), failed.groupby("model").sum().loc[self.models], means).reset_index()
         table.insert(0, "rank", table["model"].map(ranks(rows, self.scores)).astype("Int64"))
         self.table = table.assign(pareto=pareto_front(table["cost_usd"].tolist(), table["score"].tolist()))
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from evalkit.agents.board import MEASURES, WHOLE, Leaderboard
 from evalkit.core.errors import InputError
-from evalkit.core.frames import Table
+from evalkit.core.frames import Table, table_of
 from evalkit.core.output import origin_of
 from evalkit.datasets.ids import identities
 from evalkit.evaluators.blame import app_failed, has_error, is_experiment, worst_score
@@ -47,8 +47,9 @@ def leaderboard(
         >>> leaderboard(rows).table[["rank", "model", "score"]].to_dict("records")
         [{'rank': 1, 'model': 'large', 'score': 1.0}, {'rank': 2, 'model': 'small', 'score': 0.5}]
     """
-    frames, sources = [], _sources(data, by_column=model is not None)
-    model, stored = model or "model", [one.dataset for _, one in sources if isinstance(one, Experiment) and one.dataset]
+    sources = _sources(data, by_column=model is not None)
+    stored = [source.dataset for _, source in sources if isinstance(source, Experiment) and source.dataset]
+    model, frames = model or "model", []
     for name, source in sources:
         table = _table(source, model, [dataset or "dataset", task or "task_id", "domain", "example_id"])
         if not len(table):
@@ -93,12 +94,13 @@ def _listed(given: Any) -> list[Any]:
     return [as_experiment(one) if isinstance(one, str) else one for one in (given if several else [given])]
 
 
+def _results(source: Any) -> Any:
+    return source.results if isinstance(source, Experiment) else source
+
+
 def _table(source: Any, model: str, other_keys: list[str]) -> Table:
     """The rows, with any key that is in a pandas index as a column, and with one id for each example."""
-    table = Table(source.results if isinstance(source, Experiment) else source)
-    if table.kind == "pandas":
-        levels = [name for name in table.index.names if name in (model, *other_keys) and name not in table.columns]
-        table = Table(table.native.reset_index(levels)) if levels else table
+    table = table_of(_results(source), [model, *other_keys])
     if isinstance(source, Experiment) and "example_id" not in source.record.settings["columns"]:
         # The id is a digest of the whole row, but a model's name or its recorded output is no part of the task.
         inputs = source.layout.inputs
@@ -116,7 +118,7 @@ def _dataset_name(own: dict[str, Any], everyones: list[dict[str, Any]]) -> str:
 
 def _higher_is_better(source: Any, score: str) -> bool:
     """True unless evalkit made these results, and they still tell."""
-    frame, metric = source.results if isinstance(source, Experiment) else source, score.removesuffix("_score")
+    frame, metric = _results(source), score.removesuffix("_score")
     evaluators = sorted(origin_of(frame).get("evaluators", ()), key=lambda one: -len(one.name))
     for one in evaluators:
         if score == "score" or score.startswith(f"{one.name}_"):

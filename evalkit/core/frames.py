@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, repeat
 from typing import Any, Literal
 
@@ -117,6 +117,14 @@ class Table:
         if self.kind == "list":
             return [self.native[position] for position in positions]
         return (self.native.iloc if self.kind == "pandas" else self.native)[list(positions)]
+
+
+def table_of(data: Any, levels: Container[Any] | None = None) -> Table:
+    """The data with these levels of a pandas index as columns, or all that have names. A column keeps its name."""
+    table = Table(data)
+    names = data.index.names if table.kind == "pandas" else ()
+    wanted = [name for name in names if name not in (None, *table.columns) and (levels is None or name in levels)]
+    return Table(data.reset_index(wanted)) if wanted else table
 
 
 def _plain(values: list[Any], written: bool = False) -> list[Any]:

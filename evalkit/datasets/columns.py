@@ -10,13 +10,6 @@ from typing import Any
 import pandas as pd
 
 from evalkit.core.frames import Table
-from evalkit.datasets.ids import with_levels
-
-
-def table_of(data: Any) -> Table:
-    """The user's data, with the named levels of a pandas index as columns: they are data, and would be lost."""
-    names = data.index.names if isinstance(data, pd.DataFrame) else ()
-    return Table(with_levels(data, [name for name in names if name is not None]))
 
 
 def present_cells(table: Table, names: Sequence[Any]) -> Iterator[dict[Any, Any]]:

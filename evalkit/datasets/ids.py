@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from evalkit.core.cells import as_text
-from evalkit.core.frames import Table, is_pandas
+from evalkit.core.frames import Table, table_of
 from evalkit.store.values import decode, encode
 
 RESERVED = ("example_id", "split")
@@ -32,16 +32,8 @@ def example_ids(data: Any, columns: str | Sequence[Any] | None = None) -> list[s
         True
     """
     columns = [columns] if isinstance(columns, str) else columns
-    return numbered(
-        identities(Table(with_levels(data, ["example_id", *(() if columns is None else columns)])), columns)
-    )
-
-
-def with_levels(data: Any, names: Container[Any]) -> Any:
-    """The data with these levels of a pandas index as columns, unless it has such columns."""
-    is_frame = is_pandas(data) and data.ndim == 2
-    levels = [name for name in data.index.names if name in names and name not in data.columns] if is_frame else []
-    return data.reset_index(levels) if levels else data
+    table = table_of(data, ["example_id"] if columns is None else ["example_id", *columns])
+    return numbered(identities(table, columns))
 
 
 def identities(table: Table, columns: Sequence[Any] | None) -> list[str]:

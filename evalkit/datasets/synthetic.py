@@ -15,9 +15,9 @@ from pydantic import BaseModel
 from evalkit.api import llm_generate
 from evalkit.core.cells import as_text, counted
 from evalkit.core.errors import EvalkitWarning, RunStopped, check_count
+from evalkit.core.frames import table_of
 from evalkit.core.template import Template
 from evalkit.core.words import words
-from evalkit.datasets.columns import table_of
 from evalkit.datasets.ids import example_ids
 from evalkit.models.base import Model
 from evalkit.runtime.caching import CacheMode

@@ -17,8 +17,8 @@ import pandas as pd
 
 from evalkit.core.cells import as_text, counted
 from evalkit.core.errors import EvalkitWarning, InputError, choices
-from evalkit.core.frames import Table
-from evalkit.datasets.columns import frame_of, present_cells, table_of
+from evalkit.core.frames import Table, table_of
+from evalkit.datasets.columns import frame_of, present_cells
 from evalkit.datasets.ids import RESERVED, own_ids
 from evalkit.datasets.matching import forerunners, ids_for
 from evalkit.store.datasets import DatasetStore, Draft, Example, Version

@@ -8,7 +8,7 @@ from typing import Any
 
 from evalkit import templates
 from evalkit.core.errors import InputError
-from evalkit.core.frames import Row, Table
+from evalkit.core.frames import Row, table_of
 from evalkit.core.score import Score
 from evalkit.evaluators.base import Evaluator
 from evalkit.evaluators.combining import combined, one_score, rails_of, single
@@ -96,9 +96,7 @@ def pair_systems(data: Any, systems: Sequence[str]) -> Any:
         >>> rows[0]["system_b"], rows[0]["output_b"]
         ('new', 'Hello')
     """
-    table = Table(data)
-    if table.kind == "pandas":
-        table = Table(data.reset_index([name for name in data.index.names if name not in (None, *table.columns)]))
+    table = table_of(data)
     if isinstance(systems, str) or len(systems) < 2 or len(set(systems)) < len(systems):
         raise InputError(f'systems must be two or more different columns, such as ["old", "new"], not {systems!r}.')
     for system in systems:

@@ -7,7 +7,7 @@ from typing import Any
 
 from evalkit.core.cells import is_number
 from evalkit.core.errors import InputError, check_count
-from evalkit.core.frames import Binding, Columns, Table
+from evalkit.core.frames import Binding, Columns, Table, table_of
 from evalkit.core.template import Template
 from evalkit.datasets.ids import numbered
 from evalkit.evaluators.base import Evaluator, check_placeholders
@@ -37,9 +37,7 @@ def check_options(name: str, repetitions: int, concurrency: int | None, timeout:
 
 
 def examples_table(data: Any, repetitions: int) -> Table:
-    table = Table(data)
-    if table.kind == "pandas" and "example_id" in table.index.names and "example_id" not in table.columns:
-        table = Table(data.reset_index("example_id"))  # no other level, since that would change the rows' digests
+    table = table_of(data, ["example_id"])  # no other level, since that would change the rows' digests
     if not len(table):
         raise InputError("The data has no rows, so there is nothing to run. Check its filter or split.")
     if len(table) * repetitions > MOST_ROWS:

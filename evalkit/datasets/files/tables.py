@@ -19,7 +19,8 @@ import pyarrow as pa
 
 from evalkit.core.cells import plain
 from evalkit.core.errors import InputError, choices
-from evalkit.datasets.columns import series_of, table_of
+from evalkit.core.frames import table_of
+from evalkit.datasets.columns import series_of
 from evalkit.datasets.files.delimited import read_delimited, write_delimited
 from evalkit.datasets.files.records import read_json, write_json
 from evalkit.datasets.files.trec import parse_trec
