@@ -8,6 +8,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+SHORTEST_KEY = 8  # characters; a shorter one is a placeholder, and would match ordinary words
+LONG_KEY = 20  # a shorter one, such as "not-needed" or "lm-studio", may be an app's or a model's own words
+
 _CREDENTIAL = re.compile(r"(?<!idempotency.)(?:key|token|secret|password|auth|authorization|cookie)$", re.IGNORECASE)
 # A word or a placeholder such as YOUR_API_KEY_HERE has no run of eight with a digit, nor so many letters in a row.
 _RANDOM = re.compile(r"[a-z\d]{7}\d|\d[a-z\d]{7}|[a-z]{24}", re.IGNORECASE)
@@ -16,8 +19,8 @@ _keys: set[str] = set()
 
 
 def hide(key: str) -> None:
-    """Remove this very key from errors, whatever its shape. A short one is a placeholder, and would match words."""
-    if len(key) >= 8:
+    """Remove this very key from errors, whatever its shape, unless it is short."""
+    if len(key) >= SHORTEST_KEY:
         _keys.add(key)
 
 

@@ -147,9 +147,8 @@ class RemoteModel(Model):
         """What an error response means. Servers may quote the key, so it is taken out."""
         value = read_json(response.body)  # written anew, since an escape such as `\/` would disguise the key
         body = response.body if value is None else orjson.dumps(value)
-        return diagnose(
-            response.status, response.headers, self.transport.redacted(body.decode(errors="replace")), prompt
-        )
+        text = self.transport.redacted(body.decode(errors="replace"))
+        return diagnose(response.status, response.headers, text, prompt)
 
     def raw(self, answer: Any) -> bytes:
         """An answer as it is cached: without the key, which a gateway may echo."""

@@ -22,14 +22,14 @@ import openai
 import orjson
 
 from evalkit.core.errors import InputError, RunStopped
-from evalkit.core.keys import hide
+from evalkit.core.keys import LONG_KEY, SHORTEST_KEY, hide
 from evalkit.core.messages import Json
 from evalkit.models.base import NO_KEY
 from evalkit.models.faults import Fault, Response
 
 _CONNECT_SECONDS = 5.0
-_NO_PLACEHOLDER = 20  # characters; a shorter key, such as "not-needed", may be the model's own words
 _SDK_HEADERS = ("X-Stainless", "Accept", "Content-Type", "User-Agent", "OpenAI-Organization", "OpenAI-Project")
+# The names that stay out of the cache key. A change here loses users' cached answers, so it is not that of `core.keys`.
 _CREDENTIAL = re.compile(r"auth(?!or\b)|(?<!port)key|token|secret|cookie|(?<![a-z])sig|password", re.I)
 _first_used_by: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()  # a process, by HTTP client
 _sessions: dict[tuple[asyncio.AbstractEventLoop, str], aiohttp.ClientSession] = {}
@@ -55,9 +55,10 @@ class SdkTransport:
         }
         self._secrets = _secrets_in([client.api_key, url.password, *own.values()])
         credentials = [value for name, value in own.items() if _CREDENTIAL.search(name)]
-        for secret in (keys := _secrets_in([client.api_key, url.password, *credentials])):
-            hide(secret)  # the user's own code may hold the same key, and quote it in an error
-        self.keys = [orjson.dumps(key)[1:-1] for key in keys if len(key) >= _NO_PLACEHOLDER]
+        keys = _secrets_in([client.api_key, url.password, *credentials])
+        for key in keys:
+            hide(key)  # the user's own code may hold the same key, and quote it in an error
+        self.keys = [orjson.dumps(key)[1:-1] for key in keys if len(key) >= LONG_KEY]
         routes = sorted(item for item in own.items() if not _CREDENTIAL.search(item[0]))
         self.routing = [hashlib.sha256(repr(route).encode()).hexdigest() for route in routes]
 
@@ -84,9 +85,8 @@ class SdkTransport:
                 ) from None
             if isinstance(error, RuntimeError):
                 raise
-            raise self._no_response(
-                cause, type(cause).__name__.startswith(("Connect", "Proxy", "Unsupported"))
-            ) from None
+            never_sent = type(cause).__name__.startswith(("Connect", "Proxy", "Unsupported"))
+            raise self._no_response(cause, never_sent) from None
         return Response(response.status_code, response.headers, response.content)
 
     def redacted(self, text: str) -> str:
@@ -143,7 +143,8 @@ def connect(
     client: Any, base_url: str | None, api_key: str | None, headers: Mapping[str, str], query: Mapping[str, str]
 ) -> SdkTransport:
     """The user's own client as it is, or else the quickest way to `base_url`."""
-    if is_ours := client is None:
+    is_ours = client is None
+    if is_ours:
         client = _default_client(base_url, api_key)
         if DirectTransport.suits(client, query):
             return DirectTransport(client, headers, query)
@@ -165,9 +166,9 @@ def _default_client(base_url: str | None, api_key: str | None) -> openai.AsyncOp
 
 
 def _secrets_in(values: list[Any]) -> list[str]:
-    """Every word that may be a credential, longest first. Short ones would match ordinary words."""
-    words = {word for value in values if isinstance(value, str) for word in value.split() if len(word) >= 8}
-    return sorted(words, key=len, reverse=True)
+    """Every word that may be a credential, longest first."""
+    words = {word for value in values if isinstance(value, str) for word in value.split()}
+    return sorted((word for word in words if len(word) >= SHORTEST_KEY), key=len, reverse=True)
 
 
 def _session(scheme: str) -> aiohttp.ClientSession:

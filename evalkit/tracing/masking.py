@@ -11,7 +11,7 @@ from typing import Any
 from pydantic_core import SchemaValidator, core_schema
 
 from evalkit.core.cells import encodable
-from evalkit.core.keys import hidden, hide_environment, looks_like_a_key
+from evalkit.core.keys import LONG_KEY, hidden, hide_environment, looks_like_a_key
 from evalkit.store.traces import ScoreRecord, SpanRecord
 from evalkit.tracing.values import from_text, to_json
 
@@ -23,7 +23,6 @@ _MASKED, _TOO_LARGE = "[masked]", "[too large to record: "
 _REDACTED = "__REDACTED__"  # OpenInference's note
 _SPAN_TEXTS = ("input", "output", "messages", "documents", "metadata", "error", "session_id")
 _SCORE_TEXTS = ("explanation", "error")
-_SHORTEST_KEY = 20  # outside errors: a placeholder such as "not-needed" or "lm-studio" may be the app's own words
 
 # A key or a token is a credential only after one of these words: `answer_key` and `eos_token` are data.
 _OF_A_KEY = (
@@ -82,7 +81,7 @@ def clean(record: SpanRecord | ScoreRecord, mask: Mask | None) -> None:
         record.error = without_keys(record.error)
     names, texts = (_SPAN_TEXTS, _span_texts) if isinstance(record, SpanRecord) else (_SCORE_TEXTS, _score_texts)
     whole = " ".join(filter(None, texts(record)))
-    if not (mask or _needs_cleaning(whole)) and hidden(encodable(whole), _SHORTEST_KEY) == whole:
+    if not (mask or _needs_cleaning(whole)) and hidden(encodable(whole), LONG_KEY) == whole:
         return
     for name in names:
         if (text := getattr(record, name)) is None:
@@ -91,7 +90,7 @@ def clean(record: SpanRecord | ScoreRecord, mask: Mask | None) -> None:
             note = f"{_TOO_LARGE}{len(text):,} characters]"
             setattr(record, name, None if name in ("messages", "documents", "metadata") else note)
             continue
-        text = hidden(encodable(text), _SHORTEST_KEY)
+        text = hidden(encodable(text), LONG_KEY)
         if mask or _needs_cleaning(text):
             value = from_text(text)
             cleaned = _walk(value, name, mask)
