@@ -16,7 +16,6 @@ from __future__ import annotations
 import json
 import math
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from functools import lru_cache
@@ -30,7 +29,8 @@ from evalkit.core.errors import InputError, RowFailure, require
 from evalkit.core.score import Score
 from evalkit.evaluators.base import Evaluator
 from evalkit.evaluators.function import from_function
-from evalkit.evaluators.numerals import CURRENCY, UNREAD, numbers
+from evalkit.evaluators.numerals import UNREAD, numbers
+from evalkit.evaluators.squad import f1, normalized
 
 __all__ = [
     "contains",
@@ -45,17 +45,7 @@ __all__ = [
     "token_f1",
 ]
 
-# Later blocks of Unicode hold only compatibility forms, which NFKC maps here, and historic scripts.
-_MARKS = re.escape("$`" + "".join(chr(code) for code in range(0x3100) if unicodedata.category(chr(code))[0] == "P"))
-# A mark stays where it is part of a number: its sign, as in -$5 and -.5 too, its decimal point, or as in 1/2 and 3-5.
-_PUNCTUATION = re.compile(
-    rf"[{_MARKS}](?!(?<=-)(?<![^\W\d]-)(?:[a-z]{{0,2}}{CURRENCY}\.?|\.)\d)"
-    r"(?:(?!\d)|(?<=,)(?=\d{3}\b)|(?<=[^\W\d].)|(?<!\d.)(?<![-.]))"
-)
-_POWER_OR_FRACTION = re.compile(r"(?<=\d)(?=[²³¹⁰-⁹¼-¾⅐-⅞])")  # NFKC alone would make 102 of 10²
-_UNSPACED = re.compile("([\u3040-\u30ff\u3400-\u9fff])")
 _OPENS_A_LIST = re.compile(r"""\[\s*['"\]]""")
-_ARTICLES = frozenset(["a", "an", "the"])
 
 
 def exact_match() -> Evaluator:
@@ -76,7 +66,7 @@ def normalized_match() -> Evaluator:
     """
 
     def normalized_match(output: Any, reference: Any) -> bool:
-        return _words(_text(output)) in _worded(reference, output)
+        return normalized(_text(output)) in _worded(reference, output)
 
     return from_function(normalized_match, inline=True)
 
@@ -85,8 +75,8 @@ def token_f1() -> Evaluator:
     """The F1 of their shared words, after `normalized_match`'s clean-up. Chinese and Japanese go by character."""
 
     def token_f1(output: Any, reference: Any) -> Score:
-        words = _words(_text(output))
-        return Score(None, max([_f1(words, answer) for answer in _worded(reference, output)]))
+        words = normalized(_text(output))
+        return Score(None, max([f1(words, answer) for answer in _worded(reference, output)]))
 
     return from_function(token_f1, inline=True)
 
@@ -209,29 +199,7 @@ def _answers(reference: Any, output: Any) -> list[str]:
 def _worded(reference: Any, output: Any) -> list[list[str]]:
     """The words of each answer. Beside an output that is a list, the whole of a list is an answer too."""
     whole = [_text(reference)] if isinstance(output, list) and isinstance(reference, list) else []
-    return list(map(_words, _answers(reference, output) + whole))
-
-
-def _words(text: str) -> list[str]:
-    """An answer that is only an article or a mark, such as the choice "A", stays itself."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", _POWER_OR_FRACTION.sub(" ", text))
-        text = _UNSPACED.sub(r" \1 ", text.replace("−", "-").replace("–", "-"))
-    words = _PUNCTUATION.sub("", text.casefold()).split()
-    return [word for word in words if word not in _ARTICLES] or words or text.split()
-
-
-def _f1(given: list[str], wanted: list[str]) -> float:
-    if given == wanted:
-        return 1.0
-    unmatched, shared = dict.fromkeys(wanted, 0), 0
-    for word in wanted:  # quicker than making a Counter, for a short answer
-        unmatched[word] += 1
-    for word in given:
-        if unmatched.get(word):
-            unmatched[word] -= 1
-            shared += 1
-    return 2 * shared / (len(given) + len(wanted))
+    return list(map(normalized, _answers(reference, output) + whole))
 
 
 def _amount(cell: Any) -> float:

@@ -6,6 +6,8 @@ import re
 import string
 import unicodedata
 
+CURRENCY = r"[$¢-¥\u0e3f\u20a0-\u20c0]"
+
 # Thai to Myanmar, Khmer, Chinese and Japanese have no spaces, and Korean joins its particles to the word.
 _UNSPACED = r"\u0e00-\u109f\u1780-\u17ff\u3000-\ud7ff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
 # `\w` leaves out combining marks, such as the vowel signs of Hindi.
@@ -14,7 +16,7 @@ _LETTER = rf"(?![{_UNSPACED}])(?:[^\W_]|[{_MARKS}])"
 # A number begins with a minus or a point unless that joins it to what stands before, as in 3-5, 3%-5% and No.5.
 _APART = rf"(?<!{_LETTER})(?<![-.%°)])"
 _SIGN = rf"{_APART}(?:-\.?|\.)(?=\d)"
-_DEBT = re.compile(rf"(?=-){_APART}-([a-z]{{0,3}}[$¢-¥\u0e3f\u20a0-\u20c0]) ?(?=\.?\d)")  # -$5, -US$5, -€ 5
+_DEBT = re.compile(rf"(?=-){_APART}-([a-z]{{0,3}}{CURRENCY}) ?(?=\.?\d)")  # -$5, -US$5, -€ 5
 _WORD = re.compile(rf"(?:{_SIGN})?(?:{_LETTER}|(?<=\d)[.,](?=\d))+|\S")
 _THOUSANDS = re.compile(r"(?<=\d)(?<!\b0)[,\u00a0\u202f](?=(?:\d\d,){0,4}\d{3}(?!\d))")
 _LIST = re.compile(r"(?<!\d)\d+(?:,\d+){2,}")

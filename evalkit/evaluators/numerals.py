@@ -6,9 +6,10 @@ import re
 import unicodedata
 from decimal import Decimal
 
+from evalkit.core.words import CURRENCY
 from evalkit.evaluators.parsing.grammar import plain
 
-CURRENCY = "[$¢-¥฿₠-⃀]"
+POWERS, FRACTIONS = "²³¹⁰-⁹", "¼-¾⅐-⅞"  # to stand in a character class
 UNREAD = Decimal("Infinity")
 """Stands for an expression such as √2 or 1/3. It counts as a number, and is close to none."""
 
@@ -30,7 +31,7 @@ _BEFORE = re.compile(
     rf"(?P<money>[A-Z]{{0,2}}{CURRENCY} ?)?)\Z"
 )
 _BARE = re.compile(r"\A|(?<=[A-Za-z\d.,:;] )(?<!minus )(?<!negative )(?<!sqrt )", re.IGNORECASE)  # spares that search
-_AFTER = re.compile(r" ?(?P<fraction>[¼-¾⅐-⅞])|[²³¹⁰-⁹⁻π√]|\\pi\b|[/⁄^]\{?\d| and a (?:half|quarter)\b")
+_AFTER = re.compile(rf" ?(?P<fraction>[{FRACTIONS}])|[{POWERS}⁻π√]|\\pi\b|[/⁄^]\{{?\d| and a (?:half|quarter)\b")
 
 
 def numbers(text: str) -> set[Decimal]:
