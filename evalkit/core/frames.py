@@ -9,8 +9,9 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from itertools import chain, repeat
 from typing import Any, Literal
 
-from evalkit.core.cells import as_written, copied, plain
+from evalkit.core.cells import copied, plain
 from evalkit.core.errors import InputError, MissingColumnError, choices
+from evalkit.core.float32 import as_written
 
 Row = Mapping[str, Any]
 Columns = Mapping[str, str | Callable[[Row], Any]]
