@@ -220,17 +220,9 @@ class _Judging:
         if error is not None:
             return self._span.end(error)
         guard = self._guard
-        late = Score(error=f"not_run: no verdict within the deadline of {guard._deadline:g} s")
         scores: dict[str, Score] = {}
         bad = False
-        given = {one.name: dict(self._scores.get(one.name) or {one.name: late}) for one in guard.evaluators}
-        names = [*given, *(name for own in given.values() for name in own if name not in given)]
-        unused = [key for key in guard._threshold if key not in names] if isinstance(guard._threshold, Mapping) else []
-        for evaluator in guard.evaluators:
-            own = given[evaluator.name]
-            for key in unused if not first_error(own) else ():
-                if key.startswith(f"{evaluator.name}_"):
-                    own[key] = Score(error=f"evaluator_error: {_no_such_score(key, names)}")
+        for evaluator, own in zip(guard.evaluators, self._given(), strict=True):
             for name, score in own.items():
                 try:
                     if score.score is not None and math.isfinite(score.score):
@@ -251,3 +243,16 @@ class _Judging:
         if not allowed:
             fallback = guard._fallback(self.verdict) if callable(guard._fallback) else guard._fallback
             self.verdict = replace(self.verdict, output=fallback)
+
+    def _given(self) -> list[dict[str, Score]]:
+        """Each evaluator's scores by name, with an error for one that is late, or has a threshold and never came."""
+        guard = self._guard
+        late = Score(error=f"not_run: no verdict within the deadline of {guard._deadline:g} s")
+        given = {one.name: dict(self._scores.get(one.name) or {one.name: late}) for one in guard.evaluators}
+        if isinstance(guard._threshold, Mapping):
+            names = [*given, *(name for own in given.values() for name in own if name not in given)]
+            for evaluator, own in given.items():
+                absent = [key for key in guard._threshold if key not in names and key.startswith(f"{evaluator}_")]
+                if not first_error(own):
+                    own |= {key: Score(error=f"evaluator_error: {_no_such_score(key, names)}") for key in absent}
+        return list(given.values())

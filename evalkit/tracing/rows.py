@@ -94,9 +94,13 @@ def to_dataset(traces: Any, name: str, *, split: str | None = None) -> Dataset:
         if arguments or row["input"] is not None:
             given = {name: value if name in OURS else row.get(name, value) for name, value in arguments.items()}
             keys.append({"input": row["input"]} | given)
-            kept = {name: row[name] for name in row if name in ("trace_id", *recorded) or name not in COLUMNS}
-            kept = {name: value for name, value in kept.items() if name in OURS or name not in arguments}
-            examples.append(keys[-1] | {f"recorded_{n}" if n in recorded else n: kept[n] for n in kept} | given)
+            kept = {
+                f"recorded_{column}" if column in recorded else column: cell
+                for column, cell in row.items()
+                if column in ("trace_id", *recorded) or column not in COLUMNS
+                if column in OURS or column not in arguments
+            }
+            examples.append(keys[-1] | kept | given)
     if not examples:
         raise InputError(f"None of these {len(table):,} traces has an input, so there is nothing to add to {name!r}.")
     if left_out := len(table) - len(examples):

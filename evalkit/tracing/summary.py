@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import ast
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -16,8 +14,9 @@ from evalkit.tracing.conversation import last_text, read_messages
 from evalkit.tracing.formats.fields import EPOCH, INCOMPLETE, MICROSECOND
 from evalkit.tracing.frame import Tree
 from evalkit.tracing.masking import is_hidden
+from evalkit.tracing.steps import continued, model_calls, retold, tool_calls, wrapping
 from evalkit.tracing.usage import OWN_WORK
-from evalkit.tracing.values import first, from_text, is_opaque, to_json, to_text
+from evalkit.tracing.values import first, from_text, is_opaque, to_text
 
 _QUESTIONS = ("input", "question", "query", "query_str", "user_input", "prompt", "message", "text")
 _ANSWERS = ("answer", "output", "response", "result", "final_output", "reply", "text")
@@ -34,19 +33,19 @@ def trace_row(tree: Tree) -> Json:
     everything = [span for _, span in tree]
     root = max((span for depth, span in tree if not depth), key=lambda span: (span.end_ns or 0) - (span.start_ns or 0))
     spans = list(_without(tree, ("guardrail", "evaluator"))) or everything
-    calls = _model_calls(spans)
+    calls = model_calls(spans)
     start = min((span.start_ns for span in everything if span.start_ns), default=None)
     end = max((span.end_ns for span in everything if span.end_ns), default=None)
     question = _question(root, spans)
     answer = None if root.error else _answer(root, spans)
     tools = [span for span in spans if span.kind == "tool"]
-    tool_calls = _tool_calls(calls, tools)
+    called = tool_calls(calls, tools)
     arguments = from_text(root.input) if root.output_format and not root.messages else None
     if history := read_messages(first(arguments, "messages")):
-        names = {call["name"] for call in tool_calls}
-        messages = _continued(history, calls, [span for span in tools if span.name in names], answer)
+        names = {call["name"] for call in called}
+        messages = continued(history, calls, [span for span in tools if span.name in names], answer)
     else:
-        messages = calls[-1][1] if calls else _retold(question, tools, answer)
+        messages = calls[-1][1] if calls else retold(question, tools, answer)
     row: Json = {
         "trace_id": root.trace_id,
         "name": root.name,
@@ -54,7 +53,7 @@ def trace_row(tree: Tree) -> Json:
         "input": question,
         "reference": _chunks(spans),
         "output": answer,
-        "tool_calls": tool_calls,
+        "tool_calls": called,
         "messages": messages,
         "error": root.error,
         "seconds": (end - start) / 1e9 if start and end else None,
@@ -103,30 +102,11 @@ def _without(tree: Tree, kinds: tuple[str, ...]) -> Iterator[SpanRecord]:
                 yield span
 
 
-def _wrapping(spans: list[SpanRecord], inner: Iterable[SpanRecord]) -> set[str]:
-    """The ids of the model-call spans that only enclose one of `inner`, as frameworks' layers do."""
-    calls = {span.span_id: span for span in spans if span.kind in ("llm", "embedding")}
-    outer: set[str] = set()
-    for span in inner:
-        while span.parent_id in calls and span.parent_id not in outer:
-            outer.add(span.parent_id)
-            span = calls[span.parent_id]
-    return outer
-
-
-def _model_calls(spans: list[SpanRecord]) -> list[tuple[SpanRecord, list[Json]]]:
-    """Each call once, with its messages, in the order of ending."""
-    talking = [span for span in spans if span.messages and span.kind != "agent"]
-    outer = _wrapping(spans, talking)
-    calls = [span for span in talking if span.span_id not in outer] or [span for span in spans if span.messages]
-    return [(span, from_text(span.messages)) for span in sorted(calls, key=lambda span: span.end_ns or 0)]
-
-
 def _spent(tree: Tree) -> Json:
     """A total is unknown if a model call that succeeded lacks its part."""
     spans = [span for _, span in tree]
     counted = [span for span in spans if span.tokens is not None]
-    covered = _wrapping(spans, counted) | {span.span_id for span in counted}
+    covered = wrapping(spans, counted) | {span.span_id for span in counted}
     for span in spans:  # a call may be counted on the span around it instead
         if span.parent_id in covered and span.kind == "llm":
             covered.add(span.span_id)
@@ -204,71 +184,3 @@ def _chunks(spans: list[SpanRecord]) -> list[str] | None:
     ids = {span.span_id for span in sources}
     outermost = [span for span in sources if span.parent_id not in ids]
     return list({text: None for span in outermost for text in from_text(span.documents)}) if sources else None
-
-
-def _tool_calls(calls: list[tuple[SpanRecord, list[Json]]], tools: list[SpanRecord]) -> list[Json]:
-    """What the models asked for, then the tool spans that answer no such request, all in the order of time."""
-    asked = [
-        (span.end_ns or 0, {"name": call["function"]["name"], "arguments": _arguments(call["function"]["arguments"])})
-        for span, messages in calls
-        for call in messages[-1].get("tool_calls", ())
-    ]
-    names = {span.span_id: span.name for span in tools}
-    made = [span for span in tools if names.get(span.parent_id or "") != span.name]
-    unanswered = Counter(call["name"] for _, call in asked)
-    unasked = []
-    for span in made:
-        unanswered[span.name] -= 1
-        if unanswered[span.name] < 0:
-            unasked.append(span)
-    spare = [call for _, call in asked if unanswered[call["name"]] > 0]
-    for span in unasked:
-        arguments = _arguments(span.input)
-        # The function behind a tool may have another name than the model knows it by.
-        waiting = (call for call in spare if unanswered[call["name"]] > 0)
-        alias = next((call["name"] for call in waiting if call["arguments"] == arguments), None)
-        if alias is None:
-            asked.append((span.start_ns or 0, {"name": span.name, "arguments": arguments}))
-        else:
-            unanswered[alias] -= 1
-    return [call for _, call in sorted(asked, key=lambda timed: timed[0])]
-
-
-def _arguments(text: str | None) -> Any:
-    """An object where the text spells one, in JSON or, as LangChain writes it, in Python. Otherwise the text."""
-    value = from_text(text or "{}")
-    if isinstance(value, str) and value.startswith("{'"):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return from_text(to_json(ast.literal_eval(value)))
-    return value
-
-
-def _continued(
-    history: list[Json], calls: list[tuple[SpanRecord, list[Json]]], tools: list[SpanRecord], answer: Any
-) -> list[Json]:
-    """The conversation that the root was given, then the trace's tool calls and its answer."""
-    returned = read_messages(answer)
-    returned = returned[len(history) :] if returned[: len(history)] == history else returned
-    if returned and returned[-1]["role"] == "assistant":  # it answers in messages, not in words
-        answer = last_text(returned, "assistant")
-    said = calls[-1][1] if calls and not any(map(_is_step, returned)) else returned
-    steps = [message for message in said if _is_step(message) and message not in history]
-    shown = {call["function"]["name"] for message in steps for call in message.get("tool_calls", ())}
-    unshown = [span for span in tools if span.name not in shown]
-    early = [span for span in unshown if calls and (span.start_ns or 0) < (calls[0][0].start_ns or 0)]
-    return history + _retold(None, early, None) + steps + _retold(None, unshown[len(early) :], answer)
-
-
-def _is_step(message: Json) -> bool:
-    return message["role"] == "tool" or "tool_calls" in message
-
-
-def _retold(question: str | None, tools: list[SpanRecord], answer: Any) -> list[Json]:
-    """The conversation of a trace in which no model call kept its messages."""
-    messages: list[Json] = [] if question is None else [{"role": "user", "content": question}]
-    for span in tools:
-        function = {"name": span.name, "arguments": to_text(_arguments(span.input))}
-        call = {"id": span.span_id, "type": "function", "function": function}
-        messages.append({"role": "assistant", "content": None, "tool_calls": [call]})
-        messages.append({"role": "tool", "content": span.error or span.output, "tool_call_id": span.span_id})
-    return messages if answer is None else [*messages, {"role": "assistant", "content": to_text(answer)}]
