@@ -65,18 +65,27 @@ def _ids_in(baseline: Record, other: Record) -> list[str]:
         [f"{key} {content(inputs)}" if key in repeated else key for key, inputs in zip(keys, one.inputs, strict=True)]
         for keys, one in zip(originals, (baseline, other), strict=True)
     ]
-    free, found = dict(enumerate(baseline.example_ids)), dict[int, str]()
-    for ours, theirs in (contents, originals, (baseline.example_ids, other.example_ids)):
-        waiting: defaultdict[str, deque[int]] = defaultdict(deque)
-        for number in free:
-            waiting[ours[number]].append(number)
-        for number, key in enumerate(theirs):
-            if number not in found and waiting[key]:
-                found[number] = free.pop(waiting[key].popleft())
+    partners = _partners([contents, originals, (baseline.example_ids, other.example_ids)])
+    found = {theirs: baseline.example_ids[ours] for theirs, ours in partners.items()}
     new = [number for number in range(len(other.example_ids)) if number not in found]
     unused = numbered([*baseline.example_ids, *(other.example_ids[number] for number in new)])
     found.update(zip(new, unused[len(baseline.example_ids) :], strict=True))
     return [found[number] for number in sorted(found)]
+
+
+def _partners(rounds: Sequence[Sequence[list[str]]]) -> dict[int, int]:
+    """From the other's positions to the baseline's. Each round pairs what is left by both sides' keys, in order."""
+    partners: dict[int, int] = {}
+    for ours, theirs in rounds:
+        taken = set(partners.values())
+        waiting: defaultdict[str, deque[int]] = defaultdict(deque)
+        for number, key in enumerate(ours):
+            if number not in taken:
+                waiting[key].append(number)
+        for number, key in enumerate(theirs):
+            if number not in partners and waiting[key]:
+                partners[number] = waiting[key].popleft()
+    return partners
 
 
 def pair(baseline: Experiment, other: Experiment, keys: tuple[list[str], list[str]], labels: tuple[str, str]) -> Pairs:

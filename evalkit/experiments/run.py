@@ -15,6 +15,7 @@ from evalkit.core.template import Template
 from evalkit.datasets import Dataset, example_ids
 from evalkit.evaluators.base import Evaluator
 from evalkit.evaluators.function import Evaluators
+from evalkit.experiments import drafts
 from evalkit.experiments.experiment import Experiment, as_experiment
 from evalkit.experiments.plan import (
     check_options,
@@ -25,13 +26,13 @@ from evalkit.experiments.plan import (
     resumed_order,
 )
 from evalkit.experiments.runner import Runner
-from evalkit.experiments.scores import any_scored, definition, differ, hashed, request_params
+from evalkit.experiments.scores import definition, differ, hashed, request_params
 from evalkit.experiments.task import Task
 from evalkit.models.base import Model
 from evalkit.runtime.caching import CacheMode
 from evalkit.runtime.engine import execute
 from evalkit.runtime.run import Run
-from evalkit.store.experiments import ExperimentStore, Record
+from evalkit.store.experiments import ExperimentStore
 from evalkit.store.values import decode, encode
 from evalkit.tracing.masking import without_keys
 
@@ -128,7 +129,7 @@ def run_experiment(
         for evaluator, _ in scorers:
             defined = definition(evaluator, run, columns)
             if evaluator.name not in record.evaluators or differ(record.evaluators[evaluator.name], defined):
-                _begin(store, record, evaluator.name, defined, resume=True)
+                drafts.begin(store, record, evaluator.name, defined, resume=True)
         runner = Runner(store, record, rows, calls, arguments, scorers, run, progress)
         return _executed(runner, "Pass resume=True to go on from there.")
 
@@ -154,19 +155,11 @@ def score_experiment(
     with ExperimentStore() as store:
         record = store.load(record.name, record.version)
         for evaluator, _ in scorers:
-            _begin(store, record, evaluator.name, definition(evaluator, run, columns), resume=False)
+            drafts.begin(store, record, evaluator.name, definition(evaluator, run, columns), resume=False)
         names = columns_read(scorers, record.settings["columns"])
         rows = [{name: row[name] for name in names} for row in map(decode, record.inputs)]
         runner = Runner(store, record, rows, None, (), scorers, run, progress)
         return _executed(runner, "With the cache on, the same call sends only what is missing.")
-
-
-def _begin(store: ExperimentStore, record: Record, name: str, defined: dict[str, Any], *, resume: bool) -> None:
-    """An evaluator takes its name at once, unless there are scores to lose by that."""
-    is_free = not any_scored(record.scores.get(name, {}).values())
-    store.define(record, name, defined, resume=resume)
-    if is_free:
-        store.publish(record, name)
 
 
 def _executed(runner: Runner, remedy: str) -> Experiment:
@@ -175,7 +168,7 @@ def _executed(runner: Runner, remedy: str) -> Experiment:
         execute(runner.run, runner.work(), runner.progress)
     except RunStopped as reason:
         done = f"This error's .partial holds the {len(record.outputs):,} of {counted(len(record))} that ran."
-        kept = "".join(f"The experiment keeps its earlier scores of {name}. " for name in runner.drafts)
+        kept = "".join(f"The experiment keeps its earlier scores of {name}. " for name in runner.unpublished)
         stop = RunStopped(f"{reason} {kept}{done} {remedy}")
         stop.partial = Experiment(record).results
         raise stop from None

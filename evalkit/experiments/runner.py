@@ -11,15 +11,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from evalkit.core.cells import copied, counted, plain
+from evalkit.core.cells import copied, plain
 from evalkit.core.errors import InputError, RunStopped
 from evalkit.core.frames import Binding, Columns, Row
 from evalkit.core.score import Score
 from evalkit.evaluators.base import Evaluator, failed, first_error
 from evalkit.evaluators.evaluation import score_row
+from evalkit.experiments import drafts
 from evalkit.experiments.attempt import attempt
 from evalkit.experiments.results import MEASURES, NO_CALL
-from evalkit.experiments.scores import any_scored, decode_scores, encode_scores
+from evalkit.experiments.scores import decode_scores, encode_scores
 from evalkit.experiments.task import Task
 from evalkit.runtime.engine import map_rows
 from evalkit.runtime.progress import Progress
@@ -30,10 +31,6 @@ from evalkit.store.experiments import ExperimentStore, Record
 from evalkit.store.values import decode
 from evalkit.tracing.masking import without_keys
 from evalkit.tracing.spans import Span
-
-_MOST_LOST = (
-    0.05  # of an evaluator's earlier scores; with none, one row that a judge always fails would bar it for good
-)
 
 
 @dataclass(frozen=True)
@@ -99,7 +96,7 @@ class Runner:
             for position in positions:
                 self._steps_left[position] += 1
         self._failed: set[int] = set()
-        self.drafts: list[str] = []  # at the end, the evaluators that did not replace earlier scores
+        self.unpublished: list[str] = []  # at the end, the evaluators that did not replace earlier scores
         self.progress = Progress(len(self._steps_left), shown, record.name)
 
     async def work(self) -> None:
@@ -113,37 +110,16 @@ class Runner:
             self._save()
             self._publish()
         self.run.session.raise_if_stopped()
-        if self.drafts and not self.run.session.unfinished:
-            name = self.drafts[0]
-            errors = list(self._errors(self.record, name).values())
-            first = "".join(f" (first: {error:.200})" for error in errors[:1])
-            raise RunStopped(f"{name} failed on {counted(len(errors))}{first}. Mend the cause, or rename it.")
+        if self.unpublished and not self.run.session.unfinished:
+            raise drafts.refusal(self.record, self.unpublished[0])
 
     def _publish(self) -> None:
-        """Earlier scores give way only to a pass that reached every output, and scored nearly all that they did."""
         try:
-            for name in filter(partial(self._store.is_draft, self.record), self._to_score):
-                results, errors = self.record.scores[name], self._errors(self.record, name)
-                reached = all(at in results for at in filter(self._has_output, self.record.outputs))
-                reached &= not any(error.startswith("not_run:") for error in errors.values())
-                if reached and any_scored(results.values()) and not (errors and self._loses_scores(name, errors)):
-                    self._store.publish(self.record, name)
-                else:
-                    self.drafts.append(name)
+            for name in self._to_score:
+                if not drafts.settle(self._store, self.record, name):
+                    self.unpublished.append(name)
         except StoreError as error:
             self.run.session.stop(f"The new scores could not replace the earlier ones. {error}")
-
-    def _loses_scores(self, name: str, errors: dict[int, str]) -> bool:
-        """An error on an output of `None` is no loss, since it counts as the worst score."""
-        earlier = self._store.load(self.record.name, self.record.version)
-        scored = earlier.scores[name].keys() - self._errors(earlier, name).keys()
-        lost = sum(self.record.outputs[at].output != "null" for at in scored & errors.keys())
-        return lost > _MOST_LOST * len(scored)
-
-    @staticmethod
-    def _errors(record: Record, name: str) -> dict[int, str]:
-        found = {text: first_error(decode_scores(text)[0]) for text in set(record.scores[name].values())}
-        return {at: error for at, text in record.scores[name].items() if (error := found[text])}
 
     async def _call_all(self) -> None:
         try:

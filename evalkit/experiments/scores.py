@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -88,14 +87,6 @@ def decode_scores(text: str) -> tuple[Scores, Usage]:
     if "score" in stored:
         return Score(**stored["score"]), usage
     return {part: Score(**fields) for part, fields in stored["parts"].items()}, usage
-
-
-def any_scored(results: Iterable[str]) -> bool:
-    """Whether these stored results hold anything but errors."""
-    found = (decode_scores(text)[0] for text in results)
-    return any(
-        not one.error for scores in found for one in ([scores] if isinstance(scores, Score) else scores.values())
-    )
 
 
 def empty_results(name: str, defined: dict[str, Any], length: int) -> Results:

@@ -200,6 +200,5 @@ class ExperimentStore(Database):
 
 def _draft(record: Record, name: str) -> str:
     """What stands for the evaluator's name in the rows of its draft."""
-    return (
-        "draft " + hashlib.sha256(encode([name, record.evaluators[name] | {"nonce": None}]).encode()).hexdigest()[:16]
-    )
+    definition = encode([name, record.evaluators[name] | {"nonce": None}])
+    return f"draft {hashlib.sha256(definition.encode()).hexdigest()[:16]}"
