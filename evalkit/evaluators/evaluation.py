@@ -33,9 +33,11 @@ async def score_row(
     current_usage.set(usage)
     try:
         if binding.calls_user_code:
-            kept = [] if kept is None else kept
-            kept[:] = kept or [await run.call(binding.fields, {"row": row})]
-        fields = kept[0] if kept else binding.fields(row)
+            fields = kept[0] if kept else await run.call(binding.fields, {"row": row})
+            if kept is not None:
+                kept[:] = [fields]
+        else:
+            fields = binding.fields(row)
     except Exception as error:
         return failed(error)
     scores = await evaluator(fields, run)

@@ -53,9 +53,9 @@ class Tally:
             cap = model.max_tokens if isinstance(model, RemoteModel) else None
             tokens = Tokens(estimate_input(request), min(typical_output(request), cap or 1 << 30))
             self._input, self._output = self._input + tokens.input, self._output + tokens.output
-            discount = (
-                model.batch_discount if self._batch and isinstance(model, RemoteModel) and model.batchable else 1.0
-            )
+            discount = 1.0
+            if self._batch and isinstance(model, RemoteModel) and model.batchable:
+                discount = model.batch_discount
             self._cost += or_nan(model.cost(tokens)) * discount
         return True
 

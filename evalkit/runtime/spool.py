@@ -88,11 +88,12 @@ class Spool:
         return float(found[0]) if found else None
 
     def take(self, key: bytes) -> Answer | None:
-        status, body, *rest = self._row("status, body, cap, rounds, used", key) or (None, b"")
-        if status is None:
+        row = self._row("status, body, cap, rounds, used", key)
+        if row is None or row[0] is None:
             return None
+        status, body, cap, rounds, used = row
         self._execute("UPDATE spool SET used = 1 WHERE key = ?", (key,))
-        return Answer(Response(status, {}, body), *rest)
+        return Answer(Response(status, {}, body), cap, rounds, used)
 
     def _row(self, columns: str, key: bytes) -> Any:
         return self._execute(f"SELECT {columns} FROM spool WHERE key = ?", (key,)).fetchone()

@@ -49,7 +49,8 @@ def _on_grid(sizes: Array, lighter: Array) -> float:
     fitting = sizes[sizes <= lighter.sum() + step]
     divisors = fitting[0] / np.arange(1, 101)
     multiples = fitting / divisors[:, None]
-    step = next(iter(divisors[(divisors > step) & (np.abs(multiples - multiples.round()) < 1e-6).all(axis=1)]), step)
+    divides_all = (np.abs(multiples - multiples.round()) < 1e-6).all(axis=1)
+    step = divisors[divides_all].max(initial=step)
     chances = np.zeros(int((lighter / step).round().sum()) + 1)
     chances[0] = 0.5 ** len(sizes)
     for steps in (fitting / step).round().astype(int):

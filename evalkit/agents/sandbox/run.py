@@ -85,7 +85,8 @@ def run_tasks(
     settings = {"network": network, "any_image": any_image, "timeout": timeout, "max_steps": max_steps}
     options["metadata"] = settings | dict(options.get("metadata") or {})
     asks: Any = ((None, agent),) if is_model else ()
-    inputs, fixed = ("input", "example_id"), settings | {"timeout": timeout and float(timeout)}
+    inputs = ("input", "example_id")
+    fixed = settings | {"timeout": timeout and float(timeout)}  # 60 and 60.0 must hash alike
     task = Task(trial, name="trial", inputs=inputs, optional_inputs=(), details=DETAILS, asks=asks, settings=fixed)
     scorers = [from_function(_reward, inline=True, name="reward"), *evaluator_list(evaluators or ())]
     experiment = run_experiment(rows, task, scorers, name=name, concurrency=concurrency or 8, **options)

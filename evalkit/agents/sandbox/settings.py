@@ -83,8 +83,9 @@ class Settings(BaseModel):
         homes |= {spelling: homes[name] for spelling, name in _OTHER_SPELLINGS.items()}
         for section, part in sections.items():
             for key in (part.model_extra or {}).keys() - _ALSO_READ.get(section, ()):
+                written = f"[{section}] {key}" if section else key
                 for meant in get_close_matches(key.lower(), homes, 1, 0.85):
-                    yield f"{f'[{section}] ' if section else ''}{key}. Write {' or '.join(homes[meant])}"
+                    yield f"{written}. Write {' or '.join(homes[meant])}"
 
     def unsupported(self) -> list[str]:
         """What the task asks for that no sandbox here gives. Run without it, the task would be another one."""

@@ -21,7 +21,7 @@ from evalkit.datasets.files.cells import flat
 from evalkit.datasets.files.grid import Line, header_of, is_filled, locate, text_table, width
 
 _MOST_ROWS, _MOST_CHARACTERS = 1_048_575, 32_767  # Excel's own limits
-_CREATOR = "evalkit"
+_CREATOR = "evalkit"  # marks our own files, until a spreadsheet saves them
 _UNWRITABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 
 

@@ -125,7 +125,8 @@ def _is_courtesy(clause: str, known: set[str]) -> bool:
     "Here are the $45 tickets:" and "I hope you enjoy the free midnight ferry" are claims.
     """
     clause = clause.strip()
-    if not (opening := (lead_in := _LEAD_IN.match(clause)) or _COURTESY.match(clause)):
+    lead_in = _LEAD_IN.match(clause)
+    if not (opening := lead_in or _COURTESY.match(clause)):
         return False
     rest = _FRAMING.sub("", clause[opening.end() :])
     new = informative(terms(rest)) - known - _POLITE - names(rest)
