@@ -7,6 +7,7 @@ from typing import Any
 
 from evalkit.core.messages import Tokens
 from evalkit.models.prices import Price, listed_cost
+from evalkit.models.replies import read_usage
 from evalkit.tracing.values import first
 
 # These run a task of their own. ADK puts them beneath the model call that asked for them, whose usage leaves them out.
@@ -36,15 +37,13 @@ class Usage:
 
 def read_tokens(usage: Any) -> Tokens | None:
     """The counts in a `usage` object of OpenAI's chat, Responses or embeddings API, or of LangChain."""
-    given = count(first(usage, "prompt_tokens", "input_tokens"))
-    if given is None:
+    if not isinstance(usage, dict):
         return None
-    # Some servers count thinking in the total only, and it is billed as output.
-    produced = count(first(usage, "completion_tokens", "output_tokens")) or 0
-    produced = max(produced, (count(usage.get("total_tokens")) or 0) - given)
-    details = first(usage, "prompt_tokens_details", "input_tokens_details", "input_token_details")
-    read = count(first(details, "cached_tokens", "cache_read")) or 0
-    return Tokens(given, produced, read, count(first(details, "cache_write_tokens", "cache_creation")) or 0)
+    tokens = read_usage(usage) or read_usage(usage, "input_tokens", "output_tokens")
+    if tokens and (details := usage.get("input_token_details")):  # as LangChain names them
+        tokens.cache_read = count(first(details, "cache_read")) or 0
+        tokens.cache_write = count(first(details, "cache_creation")) or 0
+    return tokens
 
 
 def amount(value: Any) -> float | None:

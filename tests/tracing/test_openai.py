@@ -217,3 +217,13 @@ def test_a_key_that_the_server_quotes_reaches_no_trace_and_no_experiment(server)
     for stored in (made.results.to_csv(), ek.read_traces().to_csv()):
         assert "Wrong key: [key]" in stored
         assert "0a1b2c3d4e5f" not in stored
+
+
+def test_the_zeros_of_a_server_that_does_not_count_are_unknown_rather_than_free(server):
+    status, reply = completion(content="Yes.")
+    server.replies.append((status, reply | {"usage": dict.fromkeys(USAGE, 0)}))
+
+    with ek.tracing.span("answer") as root:
+        connect(server).chat.completions.create(**ASK)
+
+    assert (root.tokens, root.cost_usd) == (None, None)
