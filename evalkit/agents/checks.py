@@ -18,9 +18,9 @@ from evalkit.agents.values import canonical, check_comparable, differences, read
 from evalkit.core.cells import READ_LISTS_BACK, encodable, is_written_list
 from evalkit.core.errors import RowFailure, check_count
 from evalkit.core.score import Score
-from evalkit.core.words import words
 from evalkit.evaluators.base import Evaluator
 from evalkit.evaluators.function import from_function
+from evalkit.evaluators.words import words
 from evalkit.tracing.values import from_text
 
 

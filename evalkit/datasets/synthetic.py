@@ -17,8 +17,8 @@ from evalkit.core.cells import as_text, counted
 from evalkit.core.errors import EvalkitWarning, RunStopped, check_count
 from evalkit.core.frames import table_of
 from evalkit.core.template import Template
-from evalkit.core.words import words
 from evalkit.datasets.ids import example_ids
+from evalkit.evaluators.words import words
 from evalkit.models.base import Model
 from evalkit.runtime.caching import CacheMode
 

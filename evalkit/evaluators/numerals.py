@@ -6,9 +6,9 @@ import re
 import unicodedata
 from decimal import Decimal
 
-from evalkit.core.words import CURRENCY
 from evalkit.evaluators.parsing.grammar import plain
 
+CURRENCY = r"[$¢-¥\u0e3f\u20a0-\u20c0]"
 POWERS, FRACTIONS = "²³¹⁰-⁹", "¼-¾⅐-⅞"  # to stand in a character class
 UNREAD = Decimal("Infinity")
 """Stands for an expression such as √2 or 1/3. It counts as a number, and is close to none."""

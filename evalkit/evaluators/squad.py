@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 
-from evalkit.core.words import CURRENCY
-from evalkit.evaluators.numerals import FRACTIONS, POWERS
+from evalkit.evaluators.numerals import CURRENCY, FRACTIONS, POWERS
 
 # Later blocks of Unicode hold only compatibility forms, which NFKC maps here, and historic scripts.
 _MARKS = re.escape("$`" + "".join(chr(code) for code in range(0x3100) if unicodedata.category(chr(code))[0] == "P"))

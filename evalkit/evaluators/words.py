@@ -6,7 +6,7 @@ import re
 import string
 import unicodedata
 
-CURRENCY = r"[$¢-¥\u0e3f\u20a0-\u20c0]"
+from evalkit.evaluators.numerals import CURRENCY
 
 # Thai to Myanmar, Khmer, Chinese and Japanese have no spaces, and Korean joins its particles to the word.
 _UNSPACED = r"\u0e00-\u109f\u1780-\u17ff\u3000-\ud7ff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"
