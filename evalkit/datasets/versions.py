@@ -91,7 +91,7 @@ def add_examples(
 ) -> Dataset:
     """Add rows to a dataset as its next version, creating it if need be. The arguments are those of `save_dataset`.
 
-    A row with a known `example_id`, or else with the key that an example has now, updates that example: its cells
+    A row with a known `example_id`, or else with an example's current key, updates that example: its cells
     replace the old ones, except where they are null. So a frame of `example_id` and `label` adds labels, and adding the
     same rows twice changes nothing. A name as `split` moves such an example too; shares, such as `{"dev": 1}`, leave it
     where it is.
