@@ -39,7 +39,8 @@ def read_tokens(usage: Any) -> Tokens | None:
     """The counts in a `usage` object of OpenAI's chat, Responses or embeddings API, or of LangChain."""
     if not isinstance(usage, dict):
         return None
-    tokens = read_usage(usage) or read_usage(usage, "input_tokens", "output_tokens")
+    is_chat = usage.get("prompt_tokens") is not None
+    tokens = read_usage(usage) if is_chat else read_usage(usage, "input_tokens", "output_tokens")
     if tokens and (details := usage.get("input_token_details")):  # as LangChain names them
         tokens.cache_read = count(first(details, "cache_read")) or 0
         tokens.cache_write = count(first(details, "cache_creation")) or 0
