@@ -29,7 +29,7 @@ from evalkit.core.errors import InputError, RowFailure, require
 from evalkit.core.score import Score
 from evalkit.evaluators.base import Evaluator
 from evalkit.evaluators.function import from_function
-from evalkit.evaluators.numerals import UNREAD, numbers
+from evalkit.evaluators.numerals import UNREAD, numbers, without_letters
 from evalkit.evaluators.squad import f1, normalized
 
 __all__ = [
@@ -123,19 +123,24 @@ def json_schema(schema: Mapping[str, Any] | None = None) -> Evaluator:
 def numeric_match(*, rel_tol: float = 1e-12, abs_tol: float = 0.0) -> Evaluator:
     """Whether the number in `output` is within `abs_tol` of `reference`, or within that share `rel_tol` of it.
 
-    "About $1,250.50." holds one number, and so do "5 million", "2.5M" and "minus 5". Output with none is False, as is
-    an expression such as √2, and so is output with several, or an app could hedge. To check the last number of a
-    worked solution, extract it with `columns=`.
+    "About $1,250.50." holds one number, and so do "5 million", "2.5M" and "minus 5". Output with none is False. Where
+    it may be right or wrong, the row fails: a match among several numbers, an expression such as √2, or "300K" for
+    300. To check the last number of a worked solution, extract it with `columns=`.
     """
     relative, absolute = (Decimal(str(_limit(*one))) for one in [("rel_tol", rel_tol), ("abs_tol", abs_tol)])
 
-    def numeric_match(output: Any, reference: Any) -> bool | Score:
-        given, wanted = numbers(_text(output)), [numbers(answer) for answer in _answers(reference, output)]
+    def matches(given: set[Decimal], wanted: list[set[Decimal]]) -> bool:
+        return any(abs(one - true) <= max(absolute, relative * abs(true)) for one in given for (true,) in wanted)
+
+    def numeric_match(output: Any, reference: Any) -> bool:
+        given, wanted = numbers(text := _text(output)), [numbers(answer) for answer in _answers(reference, output)]
         if any(len(one) != 1 or UNREAD in one for one in wanted):
             raise RowFailure("missing_input", f"'reference' must be one number, not {reference!r:.200}")
-        if len(given) > 1:
-            return _false(f"The output holds {len(given)} numbers, not one. To pick one, extract it with columns=.")
-        return any(abs(one - true) <= max(absolute, relative * abs(true)) for one in given for (true,) in wanted)
+        if (found := matches(given, wanted)) and len(given) == 1:
+            return True
+        if found or UNREAD in given or ((unscaled := without_letters(text)) and matches(numbers(unscaled), wanted)):
+            raise RowFailure("unparsable", f"not plainly one number, so extract it with columns=: {text:.200}")
+        return False
 
     return from_function(numeric_match, inline=True)
 

@@ -20,6 +20,7 @@ _SCALES = _WORDS | _SIGNS | {"k": 10**3, "m": 10**6, "mm": 10**6, "b": 10**9, "t
 _SCALE = re.compile(rf"\s?(?:((?ai:{'|'.join(_WORDS)}))s?\b|([{''.join(_SIGNS)}])(?![克米瓦卡]))")  # 千米 is a unit
 # "5m" and "300 K" have units, but "$5m" and "$300 K" have scales.
 _LETTER, _MONEY_LETTER = re.compile(r"([kKMB])\b"), re.compile(r" ?((?ai:mm|[kmbt]))\b(?!-\w)")
+_SCALE_OR_UNIT = re.compile(r"(\d) ?(?ai:mm|[kmbt])\b")
 # Digits that follow a Latin letter are part of a name, as in H2O. Chinese puts no space before a number.
 # The first character is taken before it is checked, which lets the search skip quickly to it.
 _DIGITS = re.compile(
@@ -44,6 +45,12 @@ def numbers(text: str) -> set[Decimal]:
     if not text.isascii():
         text = plain(text).replace("–", "-")
     return {_value(text, found) for found in _DIGITS.finditer(text)}
+
+
+def without_letters(text: str) -> str | None:
+    """The text less each letter that was taken for a scale but may be a unit, as in "300K". `None` if it has none."""
+    bare, count = _SCALE_OR_UNIT.subn(r"\1", text)
+    return bare if count else None
 
 
 def _value(text: str, digits: re.Match[str]) -> Decimal:

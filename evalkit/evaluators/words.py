@@ -19,7 +19,7 @@ _SIGN = rf"{_APART}(?:-\.?|\.)(?=\d)"
 _DEBT = re.compile(rf"(?=-){_APART}-([a-z]{{0,3}}{CURRENCY}) ?(?=\.?\d)")  # -$5, -US$5, -€ 5
 _WORD = re.compile(rf"(?:{_SIGN})?(?:{_LETTER}|(?<=\d)[.,](?=\d))+|\S")
 _THOUSANDS = re.compile(r"(?<=\d)(?<!\b0)[,\u00a0\u202f](?=(?:\d\d,){0,4}\d{3}(?!\d))")
-_LIST = re.compile(r"(?<!\d)\d+(?:,\d+){2,}")
+_LIST = re.compile(r"(?<!\d)(?:\d+(?:,\d+){2,}|[1-9]\d?,(?:19|20)\d\d\b)")  # or a date, as in Dec 5,2024
 _DECIMAL = re.compile(r"(-?)(\d*)[.,](\d+)")
 # Typeset apostrophes, quotes and dashes, and full-width digits and letters, as a keyboard has them.
 _PLAIN = {"'": "\u2018\u2019\u02bc", '"': "\u201c\u201d", "-": "\u2010\u2011\u2012\u2013\u2212"}

@@ -85,6 +85,7 @@ def test_a_row_without_calls_or_expectations_fails_rather_than_passing():
         ("It is .5", "5", False),
         ("It is .5", 0.5, True),
         ("Das kostet 5,50 €", "5", False),
+        ("Due on Dec 5,2024", "2024", True),
         ("Das kostet 5,50 €", "50", False),
         ("Das sind 0,500 kg", 0.5, True),
         ("It is 0.50.", "0.5", True),
