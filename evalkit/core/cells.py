@@ -14,6 +14,7 @@ from typing import Any
 from evalkit.core.errors import RowFailure
 from evalkit.core.float32 import as_written
 
+SCALARS = frozenset({str, int, float, bool, type(None)})
 READ_LISTS_BACK = "A CSV or Excel file holds lists as text: read the column back with .map(ast.literal_eval)"
 _WRITTEN_LIST = re.compile(r"""\s*\[\s*['"].*['"]\s*\]\s*""", re.DOTALL)
 _ONLY_AN_ADDRESS = re.compile(r"<[^\n]* at 0x[0-9a-fA-F]+>")
@@ -53,9 +54,9 @@ def plain(value: Any) -> Any:
 def copied(value: Any) -> Any:
     """Fresh lists, dicts, sets and arrays, so that a user's function that changes them changes nobody else's."""
     if type(value) is dict:
-        return {key: item if type(item) is str else copied(item) for key, item in value.items()}
+        return {key: item if type(item) in SCALARS else copied(item) for key, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(map(copied, value))
+        return type(value)(value if SCALARS.issuperset(map(type, value)) else map(copied, value))
     return copy.copy(value) if isinstance(value, dict | list | set) or hasattr(value, "__array__") else value
 
 

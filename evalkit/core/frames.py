@@ -9,7 +9,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Se
 from itertools import chain, repeat
 from typing import Any, Literal
 
-from evalkit.core.cells import copied, plain
+from evalkit.core.cells import SCALARS, copied, plain
 from evalkit.core.errors import InputError, MissingColumnError, choices
 from evalkit.core.float32 import as_written
 
@@ -17,7 +17,6 @@ Row = Mapping[str, Any]
 Columns = Mapping[str, str | Callable[[Row], Any]]
 Kind = Literal["pandas", "polars", "list"]
 
-_PLAIN = frozenset({str, int, float, bool, type(None)})
 # As numpy, polars and Arrow name the type, also within a list or a struct. A field's name is followed by : or '.
 _FLOAT32 = re.compile(r"\bfloat(?:32)?\b(?![:'])", re.IGNORECASE)
 _CHUNK = 512  # rows turned into Python objects at a time
@@ -130,7 +129,7 @@ def table_of(data: Any, levels: Container[Any] | None = None) -> Table:
 
 def _plain(values: list[Any], written: bool = False) -> list[Any]:
     convert = _plain_as_written if written else plain
-    return [value if type(value) in _PLAIN and value == value else convert(value) for value in values]
+    return [value if type(value) in SCALARS and value == value else convert(value) for value in values]
 
 
 def _plain_as_written(value: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import orjson
 
 from evalkit.core.errors import InputError
 from evalkit.core.frames import Table
@@ -39,6 +40,7 @@ def keys(table: Table, name: str) -> tuple[Array, list[Any]]:
 
 def with_repeats_joined(table: Table) -> Table:
     """An experiment's results, in which rows that repeat an example have its `example_id`."""
-    if "example_id" in table.columns and (repeats := getattr(table.native, "attrs", {}).get("repeats")):
+    if "example_id" in table.columns and (noted := getattr(table.native, "attrs", {}).get("repeats")):
+        repeats = orjson.loads(noted)
         return Table(table.native.assign(example_id=[repeats.get(key, key) for key in table.column("example_id")]))
     return table

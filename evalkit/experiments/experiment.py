@@ -7,6 +7,8 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import orjson
+
 from evalkit.core.errors import InputError
 from evalkit.display import clip, html_card, html_table, text_table
 from evalkit.experiments.repeats import unnumbered
@@ -60,7 +62,7 @@ class Experiment:
         # And which rows repeat an example, though their ids were numbered apart.
         originals = zip(self.record.example_ids, unnumbered(self.record), strict=True)
         if repeats := {key: original for key, original in originals if key != original}:
-            frame.attrs["repeats"] = repeats
+            frame.attrs["repeats"] = orjson.dumps(repeats).decode()  # as text, since pandas copies attrs for each row
         return frame
 
     @property

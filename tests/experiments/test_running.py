@@ -1,6 +1,7 @@
 import asyncio
 import dataclasses
 import datetime
+import json
 import subprocess
 import threading
 import time
@@ -356,7 +357,7 @@ def test_a_float32_reaches_the_task_and_its_evaluators_as_it_was_written():
 
 def test_only_a_number_marks_an_id_as_a_repeat():
     rows = [{"example_id": key, "n": 1} for key in ("run", "run-a", "run-", "run-1", "run-02", "run")]
-    assert run(rows, lambda n: n).results.attrs["repeats"] == {"run-2": "run"}
+    assert json.loads(run(rows, lambda n: n).results.attrs["repeats"]) == {"run-2": "run"}
 
 
 def test_an_answer_with_no_call_is_free_but_a_call_with_no_count_is_not(serve):
