@@ -47,15 +47,14 @@ def differ(one: dict[str, Any], other: dict[str, Any], *keys: str) -> bool:
 
 
 def request_params(asks: Asks, run: Run) -> str:
-    """A hash of what a task's models are sent besides the prompt. Not their address, which a restart may change."""
+    """A hash of what these models are sent besides the prompt. Not their address, which a restart may change."""
     models = [run.model_for(*asked) for asked in asks]
     return hashed([model.params if isinstance(model, RemoteModel) else {} for model in models])
 
 
 def _fingerprint(evaluator: Evaluator, run: Run) -> str:
-    """A hash of what else can change a verdict: the models' settings, the examples and the system instruction."""
-    models = [run.model_for(*asked) for asked in evaluator.asks]
-    found: list[Any] = [model.settings for model in models if isinstance(model, RemoteModel)]
+    """A hash of what else can change a verdict: the models' parameters, the examples and the system instruction."""
+    found: list[Any] = [request_params(evaluator.asks, run)]
     found += [template.examples for template, _ in evaluator.asks if template]
     if evaluator.prompt:
         with suppress(Exception):  # a user's own prompt may need real cells

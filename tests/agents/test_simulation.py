@@ -335,7 +335,7 @@ def test_a_providers_fault_is_not_the_agents(code, failed):
         ({"policy": "Be curt."}, {}, "policy"),
         ({"state": {"balance": 1}}, {}, "state"),
         ({"tools": [deposit, BOOK | {"read_only": True}]}, {}, "tool schema"),
-        *(({}, {name: 9}, name) for name in ("max_turns", "max_steps", "seed", "timeout")),
+        *(({}, {name: 9}, name) for name in ("max_turns", "max_steps", "seed")),
     ],
 )
 def test_a_simulation_is_not_resumed_in_another_world(fields, options, named):
@@ -344,7 +344,7 @@ def test_a_simulation_is_not_resumed_in_another_world(fields, options, named):
     with pytest.raises(ek.InputError, match=f"another {named}"):
         simulate(dataclasses.replace(domain, **fields), own_loop, resume=True, **options)
     assert ek.load_experiment("own_loop").metadata == first.metadata
-    assert simulate(bank(tools=(deposit, BOOK)), own_loop, resume=True).version == 1
+    assert simulate(bank(tools=(deposit, BOOK)), own_loop, resume=True, timeout=900).version == 1
 
 
 def test_a_simulation_of_the_first_release_is_checked_against_its_metadata():

@@ -15,6 +15,7 @@ from evalkit.core.errors import RowFailure
 from evalkit.store.database import StoreError
 from evalkit.store.experiments import ExperimentStore
 from tests.helpers import column
+from tests.servers import completion
 
 ROWS = [{"n": n} for n in range(8)]
 EVEN = {"even": lambda output: output % 2 == 0}
@@ -186,6 +187,15 @@ def test_a_prompt_resumes_at_another_address_but_not_with_other_parameters(sim):
     assert run(ROWS[:2], prompt, model=moved, resume=True).version == 1
     with pytest.raises(ek.InputError, match="other parameters"):
         run(ROWS[:2], prompt, model=sim.model(temperature=1), resume=True)
+
+
+def test_a_judge_at_another_address_scores_nothing_again(serve):
+    servers = [serve(lambda request: completion('{"label": "pass"}')) for _ in range(2)]
+
+    for server in servers:
+        run(ROWS[:2], lambda n: n, [ek.judge("Good?", name="good")], model=server.model(), resume=True)
+
+    assert [len(server.requests) for server in servers] == [2, 0]
 
 
 def test_a_judges_settings_are_noted_in_a_comparison_and_not_stored(sim):

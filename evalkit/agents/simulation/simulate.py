@@ -99,7 +99,7 @@ def simulate(
         evaluators = [action_completion(), tool_selection_quality(), *_state_check(rows)]
     settings = {"seed": int(seed), "max_turns": int(max_turns), "max_steps": int(max_steps)}
     options["metadata"] = settings | dict(options.get("metadata") or {})
-    fixed = settings | {"timeout": timeout and float(timeout)} | _world(by_name)
+    fixed = settings | _world(by_name)  # not the timeout: a resume with a longer one redoes the rows that it failed
     task = Task(converse, name="conversation", details=DETAILS, asks=tuple(asks), seed=int(seed), settings=fixed)
     return run_experiment(rows, task, evaluators, name=name or name_of(agent), **options)
 
