@@ -121,7 +121,8 @@ def _higher_is_better(source: Any, score: str) -> bool:
     frame, metric = _results(source), score.removesuffix("_score")
     evaluators = sorted(origin_of(frame).get("evaluators", ()), key=lambda one: -len(one.name))
     for one in evaluators:
-        if score == "score" or score.startswith(f"{one.name}_"):
+        is_bare = score == "score" and f"{one.name}_error" not in Table(frame).columns  # as from `llm_classify`
+        if is_bare or (score.startswith(f"{one.name}_") and score.endswith("_score")):
             return bool(one.higher_is_better)
     return bool(getattr(frame, "attrs", {}).get("higher_is_better", {}).get(metric, True))
 

@@ -12,7 +12,7 @@ from evalkit.core.errors import InputError, RowFailure
 from evalkit.core.rails import Rails, read_rails
 
 _VARIABLE = re.compile(r"(?<!\{)\{([^\W\d]\w*)\}|\{([^\W\d]\w*)\}(?!\})")
-_BRACED = re.compile(r"(?<!\{)\{([^{}\n]+)\}")
+_BRACED = re.compile(r"(?<![{a-z])\{([^{}\n]+)\}")  # not LaTeX's, as in \boxed{final answer}
 _FENCE = re.compile(r"<(\w+)>\s*\{\w+\}\s*</\1>")
 
 

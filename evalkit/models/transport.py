@@ -30,7 +30,8 @@ from evalkit.models.faults import Fault, Response
 _CONNECT_SECONDS = 5.0
 _SDK_HEADERS = ("X-Stainless", "Accept", "Content-Type", "User-Agent", "OpenAI-Organization", "OpenAI-Project")
 # The names that stay out of the cache key. A change here loses users' cached answers, so it is not that of `core.keys`.
-_CREDENTIAL = re.compile(r"auth(?!or\b)|(?<!port)key|token|secret|cookie|(?<![a-z])sig|password", re.I)
+_CREDENTIAL = re.compile(r"auth|key|token|secret|cookie|sig|password", re.I)
+_PORTKEY_ROUTE = re.compile(r"x-portkey-(config|provider|virtual-key|custom-host|azure-(resource|deployment))", re.I)
 _first_used_by: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()  # a process, by HTTP client
 _sessions: dict[tuple[asyncio.AbstractEventLoop, str], aiohttp.ClientSession] = {}
 
@@ -59,7 +60,9 @@ class SdkTransport:
         for key in keys:
             hide(key)  # the user's own code may hold the same key, and quote it in an error
         self.keys = [orjson.dumps(key)[1:-1] for key in keys if len(key) >= LONG_KEY]
-        routes = sorted(item for item in own.items() if not _CREDENTIAL.search(item[0]))
+        routes = sorted(
+            item for item in own.items() if _PORTKEY_ROUTE.match(item[0]) or not _CREDENTIAL.search(item[0])
+        )
         self.routing = [hashlib.sha256(repr(route).encode()).hexdigest() for route in routes]
 
     async def post(self, path: str, body: Json) -> Response:

@@ -26,7 +26,10 @@ _VERDICT = re.compile(
     r"|rationale|reason|reasoning)s?( \d+| [ab])?$|\b(judge|judged|grader)\b"
 )
 _ANSWER = re.compile(r"\b(output|answer|response|pred|prediction|predicted|conversation|message)s?\b")
-_ASKED = re.compile(r"^(expected|reference)\b|\b(input|question|prompt|context|reference|expected|target|truth)s?$")
+_ASKED = re.compile(
+    r"^(expected|reference)\b|\b(input|question|query|prompt|reference|expected|target|truth"
+    r"|context|passage|document|doc|chunk|source|snippet|text|claim|summary)s?$"
+)
 
 
 def blind_columns(table: Table, judges: Sequence[Verdicts], rails: Sequence[str], pair: Sequence[Any]) -> list[Any]:

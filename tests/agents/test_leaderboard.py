@@ -273,3 +273,6 @@ def test_a_score_for_which_lower_is_better_is_not_ranked_upside_down():
         assert leaderboard({"a": results}, score="toxic_free").scores == {"a": 1}
         with pytest.raises(ek.InputError, match="lower is better"):
             leaderboard({"a": results}, score="toxic")
+    for name in ("score", "toxic_turned"):
+        results[name] = 1 - results["toxic_score"]
+        assert leaderboard({"a": results}, score=name).scores == {"a": 0}

@@ -226,9 +226,10 @@ def test_a_model_with_its_own_key_never_sends_the_environments(serve, monkeypatc
 
 
 @pytest.mark.parametrize(
-    ("header", "requests"), [("x-portkey-config", 2), ("x-design", 2), ("x-portkey-api-key", 1), ("X-Signature", 1)]
+    ("header", "requests"),
+    [("x-portkey-config", 2), ("x-portkey-trace-id", 1), ("x-route", 2), ("x-portkey-api-key", 1), ("X-Signature", 1)],
 )
-def test_a_header_is_in_the_cache_key_unless_it_is_a_credential(serve, header, requests):
+def test_a_header_is_in_the_cache_key_where_it_may_choose_the_model(serve, header, requests):
     server = serve(lambda request: completion())
 
     for value in ("first", "second"):

@@ -95,3 +95,11 @@ def test_a_column_in_braces_that_is_no_variable_is_refused_rather_than_sent_as_t
 
     assert remedy in str(refusal.value)
     assert ek.llm_classify([row], '{x} as {"x": 1} or {{x}}', ["yes", "no"], model=model)[0]["label"] == "yes"
+
+
+def test_latex_braces_are_no_mistyped_variable():
+    rows, model = [{"x": "1 + 1", "final_answer": 2}], ek.ScriptedModel("yes")
+
+    assert (
+        ek.llm_classify(rows, r"Does {x} end in \boxed{final answer}?", ["yes", "no"], model=model)[0]["label"] == "yes"
+    )

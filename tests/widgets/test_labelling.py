@@ -339,10 +339,11 @@ def test_what_follows_a_verdict_on_the_output_is_hidden_unless_it_may_be_needed(
         "severity",
         "expected",
         "context",
+        "passage",
         "output_v2",
     ]
     data = make_frame({name: ["text"] for name in names})
-    assert columns_shown(data) == ["q", "output", "topic", "expected", "context", "output_v2"]
+    assert columns_shown(data) == ["q", "output", "topic", "expected", "context", "passage", "output_v2"]
 
 
 def test_a_pair_is_shown_without_its_authors_or_winner():
