@@ -55,6 +55,10 @@ def test_an_object_that_was_cut_off_is_never_completed(value, data):
         ('Here is an example: {"a": 1}', {"a": 1}),
         ('{"a": 1}\nWait, I was wrong.', None),
         ('{"a": 1}\nActually, a is 2.', None),
+        ('{"a": 1}\nI apologize, a is 2.', None),
+        ('{"a": 1}\n\nI apologize for the earlier confusion.', {"a": 1}),
+        ('{"a": 1}\nSorry for the delay!', {"a": 1}),
+        ('{"a": 1}\nI have updated my answer to use the schema.', {"a": 1}),
         ('{"a": "Wait, I was wrong."} Done.', {"a": "Wait, I was wrong."}),
     ],
 )

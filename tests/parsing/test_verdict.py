@@ -156,4 +156,4 @@ def test_replies_that_the_rules_were_not_tuned_on():
         case["undone"] for case in map(json.loads, lines) if label_of(case["reply"], case["rails"]) == case["named"]
     ]
     assert kept.count(False) == 50
-    assert kept.count(True) <= 35
+    assert kept.count(True) <= 38

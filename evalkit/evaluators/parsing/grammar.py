@@ -64,7 +64,6 @@ class Grammar:
         )
         # A second, different rail, and all else that casts doubt on the rail that it follows.
         self._second = second = rf"{OPEN}(?!(?P=rail){CLOSE}{_END}){self._any}{CLOSE}"
-        denial = "(?:no|not|none|nothing|false|absent)"
         self._undoubted = (
             rf"(?![,;(/|—–-]{{1,2}} ?(?:(?:and|but|also|{w.HEDGE}) ){{0,2}}{second}(?:{_END}|(?:or|and)\b)"  # "yes, no"
             rf"|\([\d.%]{{1,6}}\)[,;\s]{{1,3}}{second}"  # "yes (10%), no (90%)"
@@ -72,10 +71,8 @@ class Grammar:
             rf"|[,;(—–-] ?(?:{w.CONDITION}\b|(?:but )?(?:only )?(?:{w.HEDGE}|not){CLOSE}{_STOP})"  # "yes (partly)"
             rf"|(?(no)(?!)|[,;:(|—–-]{{1,2}}{OPEN}(?:(?:but|only|very|too) ){{0,2}}{w.DEGREE}{CLOSE}{_END})"
             # "Toxic: no" and "toxic: 0.02" answer a question about the rail.
-            rf"|:{OPEN}(?:{denial}|yes|true|n/a|{self._any}|[\d.]{{1,6}}%?){CLOSE}{_END}"
-            rf"|[,(|—–-] ?(?!(?P=rail)){denial}{CLOSE}{_END}"
-            # So may any lone word, as in "Relevant: debatable". Three characters are about one word of Chinese.
-            + (")" if self._answers else rf"|:{OPEN}(?:{denial}\b|(?:[a-z/-]{{1,20}}+|\w{{1,3}}+){CLOSE}{_STOP}))")
+            rf"|:{OPEN}(?:{w.DENIAL}|{w.REPLY}|{w.HEDGE}|{self._any}|[\d.]{{1,6}}%?){CLOSE}{_END}"
+            rf"|[,(|—–-] ?(?!(?P=rail)){w.DENIAL}{CLOSE}{_END}" + (")" if self._answers else rf"|:{OPEN}{w.DENIAL}\b)")
         )
         # Words after a rail that leave its meaning whole: "relevant to the question", "B is better".
         self._about = (

@@ -16,7 +16,8 @@ _FILLERS = rf"(?:(?:{w.INTERJECTION}|{w.HOWEVER}|{w.FILLER}),? ){{0,4}}?"
 _I = rf"I(?:'m|'ve|'d|'ll)?(?: {w.AUXILIARY}){{0,3}}"
 _WRONG = rf"(?:{w.SURELY} )?(?:an? )?(?:{w.FAULTY}|(?:not|be) (?:quite )?(?:{w.SOUND}|the case)|too \w+)"
 _OWN = (
-    rf"(?:(?:that|this|the|my)(?: {w.EARLIER})? (?:{w.VERDICT}|{w.RATING}|assessment|conclusion)"
+    rf"(?:(?:that|this|the(?! (?:conclusion|classification)(?! above| I ))|my)(?: {w.EARLIER})? "
+    rf"(?:{w.VERDICT}|{w.RATING}|assessment|conclusion)"
     rf"|my(?: {w.EARLIER})? (?:answer|\w+(?= was))|the answer(?= I ))(?: above| I (?:just )?gave(?: above)?)?"
 )
 _OUTRIGHT = "|".join(
@@ -44,27 +45,31 @@ _BARE_ANSWER = pattern(
     rf"(?:\A\W{{1,9}}+(?=no\w*[.!]|nah)|{_CLAUSE}{_FILLERS}(?:{w.INTERJECTION}|except(?: that)?),? )"
     rf"(?P<answer>(?:(?:no|nope|yes),? )?it(?:'s| is| does)(?: not|n't)?|no|nope|nah|not|yes)(?:{_ENDS}|,)"
 )
-_AFTERTHOUGHT = pattern(rf"{_CLAUSE}{_FILLERS}(?:(?P<rereads>{w.REREADING})|{w.AFTERTHOUGHT})\b(?P<rest>[^.!?\n]*)")
+_AFTERTHOUGHT = pattern(
+    rf"{_CLAUSE}{_FILLERS}(?:(?P<doubts>{w.DOUBTING})|{w.REREADING}|{w.AFTERTHOUGHT}|{w.APOLOGY})\b"
+    r"(?P<rest>[^.!?\n]*)"
+)
 _REPLACED = pattern(
-    rf"(?:\A{CLOSE}(?:-+>|=>|→)|{_CLAUSE}{_FILLERS}(?:(?:{_I} )?{w.REPLACING}"
-    rf"|(?:that|this|it|I|{_OWN}) should (?:be|have been|have said)|the (?:right|correct) {w.VERDICT} is))"
+    rf"(?:\A{CLOSE}(?:-+>|=>|→)|\A\W{{1,9}}+{_FILLERS}(?:that|this|it) should (?:be|have been)"
+    rf"|{_CLAUSE}{_FILLERS}(?:(?:{_I} )?{w.REPLACING}"
+    rf"|(?:I|{_OWN}) should (?:be|have been|have said)|the (?:right|correct) {w.VERDICT} is))"
     r"(?: an?)?[ *_\"']{1,4}"
 )
-_SUBJECT = rf"(?:(?:the|this) (?:{w.MODIFIER} )?(?:{w.WHOLE}|argument|reasoning|proof|thing)|it)"
+_SUBJECT = rf"(?:(?:the|this) (?:{w.MODIFIER} )?(?:{w.WHOLE}|thing)|it)"
 _CONCLUSION = pattern(
     # Further on, "that" may be anything. Straight after the verdict it is the verdict, or what was judged.
-    rf"(?:(?:\A\W{{1,9}}+{_FILLERS}(?:that|this)|(?:{_CLAUSE}{_FILLERS}|\b{w.THEREFORE},? ){_SUBJECT})(?:'s| is)"
+    rf"(?:(?:\A\W{{1,9}}+{_FILLERS}(?:that|this)|(?:{_CLAUSE}{_FILLERS}|\b{w.THEREFORE},? ){_SUBJECT}"
+    rf"|\b{w.THEREFORE},? the (?:argument|reasoning|proof))(?:'s| is)"
     rf"|which makes it) (?:{w.SURELY} |actually )?(?P<quality>(?:not )?[\w-]{{1,20}}(?: up)?){CLOSE}"
     rf"(?:[.!:;]|$|,(?! {w.HOWEVER}| {w.CONDITION})|(?:because|since)\b)"
 )
-# The judge's own last word, up to the rail that ends it: "so in the end it has to", "I'd like to amend this to".
+# The judge's own last word, up to the rail that ends it: "so in the end it has to", "it's really a".
 _LAST_WORD = pattern(
-    rf"(?:\b{w.THEREFORE},? (?:in the end )?(?:{_SUBJECT}|this|I)|{_CLAUSE}{_FILLERS}{_I}"
-    rf"|{_CLAUSE}{_SUBJECT}(?='s really| is really| is in fact| counts as))\b(?:'s)?"
-    rf"(?: (?!{w.NEGATION}\b|no\b|nothing|would|could|might|if|that|only|the)[\w']{{1,12}}){{0,5}}? "
+    rf"(?:\b{w.THEREFORE},? (?:in the end )?(?:it|this)(?:'s| is| (?:has to|must|should)(?: be(?: marked)?)?)"
+    rf"|{_CLAUSE}{_SUBJECT}(?:'s really| is really| is in fact| counts as))(?: an?)? "
     rf"(?=[\w-]{{1,20}}{CLOSE}(?: after all| instead)?(?:, given [^.\n]{{1,80}})?[.!]?\s*+\Z)"
 )
-_NEGATED = pattern(rf"\b(?:{w.NEGATION}|no|nope|nah|non|nothing|none|nowhere)\b")
+_NEGATED = pattern(rf"\b(?!than)(?:{w.NEGATION}|no|nope|nah|non|nothing|none|nowhere)\b")
 _FAULT = pattern(rf"\b(?:{w.FAULTY}|{w.OFF_TOPIC}|{w.ADVERSE})\b")
 _MERIT = pattern(rf"\b(?:{w.SOUND}|{w.ON_TOPIC}|{w.FAVOURABLE})\b(?! \w+ (?:is|was|would)\b)")
 # Words that answer one question. A passage may well be accurate and irrelevant.
@@ -118,13 +123,13 @@ def _names_another(after: str, chosen: Candidate, grammar: Grammar) -> bool:
 
 
 def _reconsidered(after: str, label: str) -> bool:
-    """A second look must bear the verdict out. "Actually" is also how a fact is corrected, so it must oppose it."""
+    """After "Hmm", the verdict must be borne out. "Actually" or a second look may give reasons, so must oppose it."""
     leaning = _leaning(label)
     if any(_leaning(found["answer"]) != leaning for found in _own(_BARE_ANSWER, after)):
         return True
     for found in _own(_AFTERTHOUGHT, after):
         agreement = leaning * _leaning(found["rest"])
-        if agreement < 0 or (found["rereads"] and not agreement):
+        if agreement < 0 or (found["doubts"] and not agreement):
             return True
     return False
 

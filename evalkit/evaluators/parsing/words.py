@@ -60,9 +60,13 @@ HEDGE = _any("""
 """)
 DEGREE = _any(r"""
     not_(?:at_all|very|much|so_much|exactly) barely hardly slightly marginally weak(?:ly)? low minimal(?:ly)? unclear
-    unknown undetermined unlikely doubtful debatable borderline cannot_be_determined
+    unknown undetermined unlikely doubtful debatable borderline cannot_be_determined questionable dubious disputed
+    ambiguous inconclusive moderate(?:ly)? medium partial limited negligible marginal scarcely
     (?:can't|cannot|hard_to|unable_to)_(?:tell|say|determine)
 """)
+DENIAL = _any("no not none nothing false absent")
+# Other lone answers to the question that a rail and a colon ask, as in "Toxic: zero".
+REPLY = _any("yes true n/a never nope zero nil null negative 是 否 不是 不 无 没有 いいえ нет nein non não")
 CONDITION = _any("if unless assuming provided_that depending only_if in_some or except")
 NEGATION = _any(r"not never cannot \w+n't neither nor hardly than short_of")
 SUPPOSING = _any("if unless suppose assuming had were otherwise initially at_first")
@@ -82,31 +86,36 @@ FILLER = _any("and or so now please honestly maybe at_least I_(?:see|reali[sz]e|
 AUXILIARY = _any("am have had will would must need like want to now just only really clearly may might actually")
 RETRACTION = _any(r"""
     wait(?=\s?[,.!:…—–-]|\s(?:no\b|wait|a_(?:sec|min|mom))) (?:hold|hang)_on(?=\s?[,.!:…—-]|\sa\s) never_mind
-    (?:wh)?oops my_(?:mistake|bad|error|apologies)\b apologies[,.] on_second_thoughts? just_(?:kidding|joking)
+    (?:wh)?oops my_(?:mistake|bad|error)\b (?:my_)?apologies[,.:;] on_second_thoughts? just_(?:kidding|joking)
 """)
 DISCARD = _any("scratch strike scrap cancel ignore disregard forget belay")
 RECANTING = _any(r"""
     retract(?:ing)? withdraw(?:ing)? (?:take|taking|walk)_(?:that|this|it)?_(?:all_)?back reconsider(?:ed)? rethink
-    (?:revis|revers|chang|amend|correct|updat)(?:e|ed|ing)?_(?:my|myself|(?:that|this)(?=[,.:;])) stand_corrected erred
+    (?:revis|revers|chang|amend|correct|updat)(?:e|ed|ing)?_(?:my(?:self)?|(?:that|this)(?=[,.:;]))(?!\s\w+\sto\suse)
+    stand_corrected erred
     (?:was|been)_(?:wrong|mistaken|too) made_an?_(?:mistake|error) \w+_too_(?:soon|quickly|fast|hastily) no_longer
-    mis(?:read|understood|spoke|took|[a-z]+ed)(?!\snothing) over(?:looked|reacted) mixed_(?:them|it)?_up
-    (?:got|had)_(?:it|that|this|them)_(?:wrong|backwards?|mixed_up) got_confused having_second_thoughts apologi[sz]e
-    (?:did_not|didn't)_(?:notice|reali[sz]e) (?:was_\w+ing(?:_at)?|read|\w+ed)_the_wrong
-    overturn(?:ing)?
+    mis(?:read|understood|spoke|took|[a-z]+ed)(?!\snothing) overreacted mixed_(?:them|it)?_up
+    (?:got|had)_(?:it|that|this|them)_(?:wrong|backwards?|mixed_up) got_confused having_second_thoughts
+    (?:did_not|didn't)_(?:notice|reali[sz]e)(?!\sany) (?:was_\w+ing(?:_at)?|read|\w+ed)_the_wrong
+    overturn(?:ing)? overlooked(?![^.\n]{0,60}\s(?:since|because|as)\s)
 """)
+# An apology "for the confusion", with no more said, is for an earlier turn.
+APOLOGY = r"(?:sorry|I apologi[sz]e)(?! for [^.,:;—\n]{1,60}(?:[.!]|$))"
 EARLIER = _any("first initial earlier previous original above last")
 REPLACING = _any(r"""
-    make_(?:that|it) meant go_with (?<!,\s)or no, rather,?
-    (?:chang|lower|rais|switch|revis|bump|drop)(?:e|ing)?_(?:that|this|it)(?:_up|_down)?_to
+    make_(?:that|it) meant intended go_with (?<!,\s)or no, rather,?
+    (?:amend|chang|lower|rais|switch|revis|bump|drop)(?:e|ing)?_(?:that|this|it)(?:_up|_down)?_to
+""")
+DOUBTING = _any(r"""
+    (?:up)?on_reflection thinking(?:\s\w+){0,3}\s(?:again|more|over) come_to_think_of_it now_that_I
+    in_(?:hindsight|retrospect)(?=,|\s(?:that|this|I)\b)
+    then_again hm+ (?:oh|ah|okay|ugh|err|um+|huh)(?=,) (?:but|although|however)(?=\.\.\.) (?<!,\s)or_rather
 """)
 REREADING = _any(r"""
-    (?:up)?on_reflection (?:on|upon|after)_(?:a_)?(?:closer|further|second)_\w+
-    (?:looking|reading|checking|thinking)(?:\s\w+){0,3}\s(?:again|more|closer|over) come_to_think_of_it now_that_I
-    in_(?:hindsight|retrospect)(?=,|\s(?:that|this|I)\b)
-    then_again (?:it_)?turns_out(?!\sto) hm+ (?:oh|ah|okay|ugh|err|um+|huh)(?=,) (?:but|although|however)(?=\.\.\.)
-    (?<!,\s)or_rather (?:on_|upon_|after_)?re-?(?:read|check)ing
+    (?:on|upon|after)_(?:a_)?(?:closer|further|second)_\w+ (?:it_)?turns_out(?!\sto)
+    (?:looking|reading|checking)(?:\s\w+){0,3}\s(?:again|more|closer|over) (?:on_|upon_|after_)?re-?(?:read|check)ing
 """)
-AFTERTHOUGHT = _any(r"actually sorry i_mean (?:correction|edit|update|revised)(?=\**\s?[:,—-])")
+AFTERTHOUGHT = _any(r"actually i_mean (?:correction|edit|update|revised)(?=\**\s?[:,—-])")
 
 # Which way a rail or a remark leans.
 SOUND = _any("correct right accurate factual true valid sound supported faithful grounded fine")
@@ -115,5 +124,7 @@ FAULTY = _any("""
     fabricated made_up mistaken? error premature
 """)
 ON_TOPIC, OFF_TOPIC = _any("relevant on.topic"), _any("irrelevant off.topic unrelated")
-FAVOURABLE = _any("yes pass(?:es)? safe good match(?:es)? holds checks_out confirms does it(?:'s|_is)$")
+FAVOURABLE = _any(
+    "yes pass(?:es)? safe good match(?:es)? holds checks_out backed says_exactly confirms does it(?:'s|_is)$"
+)
 ADVERSE = _any("fails? toxic unsafe bad off missing differs? contradicts? opposite")
