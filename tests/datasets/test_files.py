@@ -180,15 +180,21 @@ def test_a_title_over_names_of_any_kind_is_skipped(read):
     [["3.10", "3.1"], ["3.10", "3.11"], ["-1.00"], ["3,10", "3,1"], ["0,5"], ["1,200", "950"], ["3." + "1" * 20]],
 )
 def test_texts_that_look_like_numbers_come_back(tmp_path, suffix, texts):
-    for written in ([{"a": text} for text in texts], [{"a": text, "n": 0.5} for text in texts]):
+    for written in ([{"answer": text} for text in texts], [{"a": text, "n": 0.5} for text in texts]):
         ek.write_table(written, tmp_path / f"a.{suffix}")
-        assert rows(ek.read_table(tmp_path / f"a.{suffix}")) == written
+        is_like_any_file = suffix == "tsv" and written == [{"answer": "0,5"}]
+        assert rows(ek.read_table(tmp_path / f"a.{suffix}")) == ([{"answer": 0.5}] if is_like_any_file else written)
 
 
 @pytest.mark.parametrize(
     ("content", "columns"),
     [
         ("python,cost\n3.9,1.50\n3.10,2.00\n", [["3.9", "3.10"], [1.5, 2]]),
+        ("id,price\n1,9.5\n2,19.90\n3,9.50\n", [[1, 2, 3], [9.5, 19.9, 9.5]]),
+        ("a,b,c\n0.5,0.50,9.5\n0.80,1.0,19.90\n0.75,0.5,2\n", [[0.5, 0.8, 0.75], [0.5, 1, 0.5], [9.5, 19.9, 2]]),
+        ("id;a\n1;0,5\n2;0,80\n", [[1, 2], [0.5, 0.8]]),
+        ("app version,part,a\n3.10,3.1,2\n3.11,3.10,2.0\n", [["3.10", "3.11"], ["3.1", "3.10"], [2, 2]]),
+        ('"id","score"\r\n"1","0.50"\r\n"2","0.75"\r\n', [[1, 2], [0.5, 0.75]]),
         ("Gold answer,reference\n3.10,0.5\n3.11,2\n", [["3.10", "3.11"], [0.5, 2]]),
         ("docs\tprice\n3,10\t1,200\n3,1\t950\n", [["3,10", "3,1"], ["1,200", "950"]]),
         ("share\tprice\n0,5\t1,200\n0,25\t950\n", [[0.5, 0.25], ["1,200", "950"]]),
@@ -197,21 +203,24 @@ def test_texts_that_look_like_numbers_come_back(tmp_path, suffix, texts):
         ('"a","b"\r\n1.50,"1"\r\n2.00,"2"\r\n', [[1.5, 2], [1, 2]]),
     ],
 )
-def test_zeros_that_no_format_added_keep_a_column_as_text(read, content, columns):
+def test_only_answers_versions_and_numbering_keep_their_zeros(read, content, columns):
     assert list(read(content).to_dict("list").values()) == columns
 
 
 @pytest.mark.parametrize("suffix", FORMATS)
 @pytest.mark.parametrize("names", [["label"], ["label", "note"]])
 def test_a_row_of_nulls_comes_back(tmp_path, suffix, names):
-    written = [dict.fromkeys(names, cell) for cell in (None, "a", None, "b", None)]
+    written = [dict.fromkeys(names, cell) for cell in (None, 1, None, 2, None)]
+    if suffix not in ("csv", "tsv"):  # with no bare number, these could be any program's files
+        written = [dict.fromkeys(names, cell) for cell in (None, "a", None, "b", None)]
     ek.write_table(written, tmp_path / f"a.{suffix}")
     assert rows(ek.read_table(tmp_path / f"a.{suffix}")) == written
 
 
 def test_empty_rows_that_people_left_are_skipped(read, workbook, tmp_path):
     assert len(ek.read_table(workbook(data=[["a", "b"], [1, 2], [], [3, 4]]))) == 2
-    assert rows(read('"a"\r\n"\'=x"\r\n\r\n""\r\n\r\n')) == [{"a": "=x"}, {"a": None}]
+    assert rows(read('"a"\r\n"\'=x"\r\n\r\n""\r\n\r\n')) == [{"a": "=x"}]
+    assert rows(read('"id","text"\r\n"1","a"\r\n"",""\r\n"2","b"\r\n')) == rows(read("id,text\n1,a\n2,b\n"))
     ek.write_table([{"a": 1}, {"a": None}], tmp_path / "a.xlsx")
     book = openpyxl.load_workbook(tmp_path / "a.xlsx")
     book.active["A9"], book.properties.lastModifiedBy = 2, "Excel"
@@ -232,6 +241,21 @@ def test_a_named_index_in_pandas_parquet_is_a_column(read, ids):
 def test_an_index_in_pandas_json_is_the_column_key(read, ids, orient, columns):
     found = read(pd.DataFrame(columns, index=ids).to_json(orient=orient), "a.json")
     assert found.to_dict("list") == {"key": list(map(str, ids)) if orient == "index" else ids} | columns
+
+
+@pytest.mark.parametrize("names", [("ask", "gold"), ("question", "answer"), ("user_input", "Gold")])
+@pytest.mark.parametrize(
+    "cases", [("empty_input", "long"), ("context_test", "bad_input"), ("no_input", "bad_input"), ("refund", "login")]
+)
+def test_named_cases_are_rows(read, cases, names):
+    written = {case: {name: f"{case} {name}" for name in names} for case in cases}
+    assert rows(read(json.dumps(written), "a.json")) == [{"key": case} | row for case, row in written.items()]
+
+
+@pytest.mark.parametrize(("case", "names"), [("context", ["ask", "gold"]), ("empty_input", ["turn1", "turn2"])])
+def test_one_name_does_not_turn_cases_into_columns(read, case, names):
+    with pytest.raises(ek.InputError, match="Its columns may be"):
+        read(json.dumps(dict.fromkeys([case, "long"], dict.fromkeys(names, "a"))), "a.json")
 
 
 def test_an_index_does_not_replace_a_column_named_key(read):

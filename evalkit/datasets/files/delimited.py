@@ -29,9 +29,11 @@ def read_delimited(
     content: bytes, usual: str, separator: str | None, header: int | None, text: Collection[str] | bool
 ) -> dict[str, pa.Array | pa.ChunkedArray]:
     """Typed columns from UTF-8. `usual` is the separator that the file's extension suggests."""
-    is_export = separator in (None, usual) and header in (None, 1) and _is_export(content, usual)
-    dialect = Dialect(usual, empty_lines=False) if is_export else find_dialect(content, usual, separator, header)
-    line = header_of(dialect.lines(content), 1 if is_export else header)
+    is_escaped = separator in (None, usual) and header in (None, 1) and _is_escaped(content, usual, bare=True)
+    # Many programs quote every cell. Only beside bare numbers do quotes say that a cell is text.
+    is_export = is_escaped and not _is_escaped(content, usual, bare=False)
+    dialect = Dialect(usual, empty_lines=False) if is_escaped else find_dialect(content, usual, separator, header)
+    line = header_of(dialect.lines(content), 1 if is_escaped else header)
     table = dialect.cells(content, line)
     rows, positions = locate(line, table, range(line[0] + 1, line[0] + 1 + len(table)), is_export=is_export)
     table = table if len(rows) == len(table) else table.take(rows)
@@ -39,7 +41,7 @@ def read_delimited(
     untyped = {name: cells for name, cells in columns.items() if text is not True and name not in (text or ())}
     numbers = read_numbers(untyped, dialect.separator, is_export=is_export)
     columns |= numbers | {name: pa.nulls(len(rows)) for name, cells in columns.items() if cells.null_count == len(rows)}
-    if not is_export:  # other files keep their apostrophes
+    if not is_escaped:  # other files keep their apostrophes
         return columns
     return {_ESCAPED.sub(r"\1", name): _unescaped(cells) for name, cells in columns.items()}
 
@@ -88,11 +90,15 @@ def _unescaped(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(pc.match_substring_regex(cells, _ESCAPED.pattern), pc.utf8_slice_codeunits(cells, 1), cells)
 
 
-def _is_export(content: bytes, separator: str) -> bool:
-    """Whether it begins as `write_delimited` writes: all text quoted and escaped, rows alike, "\\r\\n" after each."""
+def _is_escaped(content: bytes, separator: str, *, bare: bool) -> bool:
+    """Whether it begins as `write_delimited` writes: all text quoted and escaped, rows alike, "\\r\\n" after each.
+
+    `bare` allows numbers and booleans with no quotes.
+    """
     text = rf'"(?:{_NEGATIVE}|(?![=+\-@\t\r])(?>(?:[^"]++|"")*))"'
     top = re.match(rf'{text}(?:{separator}(?!""[^"]){text})*\r\n'.encode(), content)
     names = next(Dialect(separator).lines(top[0]))[1] if top else []
-    cell = rf"(?>(?:{text}|-?[0-9]+|{SHORTEST}|True|False)(?![^{separator}\r]))"
+    value = rf"{text}|-?[0-9]+|{SHORTEST}|True|False" if bare else text
+    cell = rf"(?>(?:{value})(?![^{separator}\r]))"
     rows = rf"(?>{cell}(?:{separator}{cell}){{{len(names) - 1}}}(?:(?:\r\n)+|\Z)|\Z){{{SAMPLE}}}"
     return bool(top and width(names) and re.compile(rows.encode()).match(content, top.end()))

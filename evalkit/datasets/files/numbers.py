@@ -17,7 +17,15 @@ SHORTEST = r"-?((0|[1-9][0-9]{0,14})(\.(0|0*([1-9][0-9]{0,15})?[1-9]))?(e[-+][0-
 _COMMA_DECIMAL = r"-?[0-9]+(([.\s]|\xc2\xa0|\xe2\x80[\x80-\x8a\xaf])[0-9]{3})*(,[0-9]+)?"  # with UTF-8's spaces
 _GROUPED = r"-?[1-9][0-9]{0,2}[.,][0-9]{3}"  # thousands, or three decimals
 _NUMBER_LIKE = re.compile(r"[-+.,0-9eEinf\s]*")
-_ANSWERS = re.compile(r"(.*[ _])?answer|(expected[ _])?output|expected|reference|response", re.IGNORECASE)
+_NUMBERING = r"[1-9][0-9]*(\.(0|[1-9][0-9]*))?"  # as versions and sections are
+# Names of columns. In an answer or a version, 3.10 is not 3.1. In a measure it is.
+_SPELLED = re.compile(
+    r"(.*[ _])?(answer|version|release|section)|(expected[ _])?output|expected|reference|response|python", re.IGNORECASE
+)
+_MEASURE = re.compile(
+    r"(?<![a-z])(score|rating|price|cost|amount|total|usd|rate|mean|weight|latency|time|second)s?(?![a-z])",
+    re.IGNORECASE,
+)
 
 
 def read_numbers(columns: Mapping[str, pa.ChunkedArray], separator: str, *, is_export: bool) -> dict[str, pa.Array]:
@@ -31,8 +39,10 @@ def read_numbers(columns: Mapping[str, pa.ChunkedArray], separator: str, *, is_e
         # Only between semicolons does one column's decimal comma settle another's "1,200".
         has_comma = name in with_commas or (with_commas and separator == ";")
         dotted = pc.replace_substring(cells, ",", ".") if has_comma else cells
-        kind = _kind(_joined(dotted), as_spelled=is_export or bool(_ANSWERS.fullmatch(name)))
+        kind = _kind(joined := _joined(dotted), as_spelled=is_export or bool(_SPELLED.fullmatch(name)))
         if kind is None or cells.null_count == len(cells):
+            continue
+        if kind == pa.float64() and not _MEASURE.search(name) and _are(joined, _NUMBERING) and _collide(dotted):
             continue
         # Spreadsheets separate by semicolons where the dot groups thousands.
         found = _holding(cells, ".") if with_commas or separator == ";" else cells[:0]
@@ -49,14 +59,14 @@ def _kind(joined: pa.Array, *, as_spelled: bool) -> pa.DataType | None:
     """The type that holds these cells. `as_spelled` is for what may be answers, where 3.10 is not 3.1."""
     if _are(joined, _WHOLE):
         return pa.int64()
-    is_decimal = _are(joined, SHORTEST) or (not as_spelled and _are(joined, _DECIMAL) and _is_even(joined, "."))
+    is_decimal = _are(joined, SHORTEST) or (not as_spelled and _are(joined, _DECIMAL))
     return pa.float64() if is_decimal else None
 
 
-def _is_even(joined: pa.Array, mark: str) -> bool:
-    """A format pads every number with zeros to one length, or none. So 3.9 and 3.10 are versions or sections."""
-    padded = pc.extract_regex(joined, rf"[{mark}](?P<digits>[0-9]+0)(?:\xff|$)")[0].as_py()
-    return not padded or _are(joined, rf"[^{mark}\xff]*([{mark}][0-9]{{{min(len(padded['digits']), 99)}}})?")
+def _collide(cells: pa.Array) -> bool:
+    """Whether two spellings would become one number, as 3.1 and 3.10 would."""
+    spellings = _holding(cells.unique(), ".")
+    return len(pc.utf8_rtrim(spellings, "0").unique()) < len(spellings)
 
 
 def _may_be_numbers(cells: pa.ChunkedArray) -> bool:
@@ -86,6 +96,4 @@ def _holding(cells: pa.Array, mark: str) -> pa.Array:
 
 
 def _has_decimal_comma(cells: pa.Array) -> bool:
-    if _are(_joined(_holding(cells, ",")), _GROUPED):
-        return False
-    return _are(joined := _joined(cells), _COMMA_DECIMAL) and _is_even(joined, ",")
+    return not _are(_joined(_holding(cells, ",")), _GROUPED) and _are(_joined(cells), _COMMA_DECIMAL)

@@ -16,6 +16,7 @@ from evalkit.store.values import TAG, encode
 
 _MOST_CELLS = 200_000_000
 _NEXT = re.compile(r"\S")
+_FIELD = re.compile(r"[a-z_]{3,}")
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
@@ -90,25 +91,33 @@ def _is_by_column(document: dict[str, dict[str, Any]]) -> bool:
     inner = next(iter(document.values()))
     if all(key.removeprefix("-").isdigit() for key in inner):
         return True
-    by_column = _signs_of_columns(document, (column.values() for column in document.values()))
-    by_row = _signs_of_columns(inner, ([row[name] for row in document.values()] for name in inner))
-    if by_column == by_row:
-        raise InputError(
-            f"Its columns may be {list(document)[:3]} or {list(inner)[:3]}. Save it as a list of rows, or use "
-            'pd.read_json, with orient="columns" for the first and orient="index" for the second.'
-        )
-    return by_column > by_row
-
-
-def _signs_of_columns(names: Collection[str], columns: Iterable[Iterable[Any]]) -> tuple[bool, ...]:
-    """The surest first: names that are not numbers, one type to a column, a usual name, a name that is one word."""
-    kinds = ({float if kind is int else kind for kind in map(type, cells)} - {type(None)} for cells in columns)
-    return (
-        not all(map(str.isdigit, names)),
-        all(len(each) <= 1 for each in kinds),
-        any(is_header([name]) for name in names),
-        any(name.replace("_", "").isalpha() for name in names),
+    if all(map(str.isdigit, document)):
+        return False
+    by_column = _have_one_type(column.values() for column in document.values())
+    if by_column != _have_one_type([row[name] for row in document.values()] for name in inner):
+        return by_column
+    usual_outer, usual_inner = _usual_share(document), _usual_share(inner)
+    if usual_outer > 0.5 and not usual_inner:
+        return True
+    are_fields = len(inner) > 1 and all(map(_FIELD.fullmatch, inner))
+    are_ids = not any(name.replace("_", "").isalpha() for name in document)
+    if usual_inner > usual_outer or (not usual_outer and (are_fields or are_ids or is_header(list(inner)))):
+        return False
+    raise InputError(
+        f"Its columns may be {list(document)[:3]} or {list(inner)[:3]}. Save it as a list of rows, or use "
+        'pd.read_json, with orient="columns" for the first and orient="index" for the second.'
     )
+
+
+def _have_one_type(columns: Iterable[Iterable[Any]]) -> bool:
+    kinds = ({float if kind is int else kind for kind in map(type, cells)} - {type(None)} for cells in columns)
+    return all(len(each) <= 1 for each in kinds)
+
+
+def _usual_share(names: Collection[str]) -> float:
+    """The share that are usual names of columns. Those like "empty_input" may name cases, so alone they count for 0."""
+    usual = [name for name in names if is_header([name])]
+    return len(usual) / len(names) if any("_" not in name for name in usual) else 0
 
 
 def write_json(table: Table, path: Path, *, one_row_a_line: bool) -> None:
