@@ -35,7 +35,8 @@ def read_usage(usage: Any, given: str = "prompt_tokens", produced: str = "comple
 def _count(counts: Any, name: str) -> int:
     """0 for what is missing or no count. Some servers and exports write numbers as text."""
     try:
-        number = float(counts.get(name) or 0)
+        number = counts.get(name) or 0
+        number = number if type(number) is int else float(number)
     except (AttributeError, TypeError, ValueError, OverflowError):
         return 0
     return int(number) if 0 <= number < 2**53 else 0

@@ -16,7 +16,9 @@ from evalkit.store.inserting import insert
 CacheMode = bool | Literal["refresh"]
 
 _GROUPED_ABOVE = 750  # answers a second
-_LOOK_UP = "SELECT raw FROM answers WHERE key = ? AND rowid > ?"
+_LOOK_UP = "SELECT raw, rowid FROM answers WHERE key = ? AND rowid > ?"
+_STRETCH = "SELECT key, raw FROM answers WHERE rowid > ? AND rowid <= ?"
+_NEAR, _AHEAD = 32, 256  # stored answers: a hit so near the last is in order, and so many more are then read
 _unsaved: dict[Path, dict[bytes, bytes]] = {}  # shared by the runs of one process, as their calls in flight are
 
 
@@ -40,10 +42,12 @@ class Cache:
         self._has_failed = self._holding = False
         self._saving: asyncio.TimerHandle | None = None
         self._next_save = 0.0
+        self._ahead: dict[bytes, bytes] = {}
+        self._reached = -_NEAR
 
     async def get(self, key: bytes) -> bytes | None:
-        if key in self._unsaved or not self._reads:
-            return self._unsaved.get(key)
+        if (raw := self._unsaved.get(key) or self._ahead.pop(key, None)) or not self._reads:
+            return raw
         try:
             database = self._open()
             if not self._holding:
@@ -51,6 +55,8 @@ class Cache:
                 database.hold_snapshot()
                 asyncio.get_running_loop().call_soon(self._release)
             found = database.read(_LOOK_UP, (bytearray(key), self._stale_up_to))  # sqlite3 binds bytes more slowly
+            if found:
+                self._read_ahead(database, found[0][1])
         except StoreError as error:
             if not error.busy:
                 self._reads = False
@@ -64,6 +70,7 @@ class Cache:
                 delay = max(0.0, self._next_save - time.monotonic())
                 self._saving = asyncio.get_running_loop().call_later(delay, self.save)
             self._unsaved[key] = raw
+            self._ahead.pop(key, None)
 
     def save(self, *, last: bool = False) -> None:
         if self._saving:
@@ -87,6 +94,16 @@ class Cache:
         if self._database:
             self._database.close()
             self._database = None
+
+    def _read_ahead(self, database: Database, rowid: int) -> None:
+        """A rerun asks in nearly the order in which its answers were stored, and a stretch is quicker than each."""
+        if 0 < rowid - self._reached <= _NEAR:
+            if len(self._ahead) > 4 * _AHEAD:
+                self._ahead.clear()
+            self._ahead.update(database.read(_STRETCH, (self._reached, rowid + _AHEAD)))
+            self._reached = rowid + _AHEAD
+        elif not 0 <= self._reached - rowid <= 4 * _AHEAD:
+            self._reached = rowid
 
     def _release(self) -> None:
         self._holding = False

@@ -11,6 +11,8 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import evalkit as ek
 from tests.helpers import ask, classify, column, expected_labels, marked_rows
@@ -131,6 +133,20 @@ def test_a_cached_reply_keeps_its_confidence_but_not_its_rival_tokens(serve):
     assert column(rows, "cached") == [False, True]
     assert column(rows, "confidence") == pytest.approx([math.exp(-0.75)] * 2)
     assert b"rival" not in ek.cache.info().path.read_bytes()
+
+
+@given(st.lists(st.tuples(st.integers(0, 599), st.sampled_from([1, 3, 50, -1])), min_size=1, max_size=4))
+@settings(max_examples=8)
+def test_in_any_order_each_row_gets_its_own_answer(sim, walks):
+    rows, labels = marked_rows(600), expected_labels(600)
+    classify(rows, sim.model())
+    classify(rows[200:300], sim.model(), cache="refresh")
+    asked = [row for start, step in walks for row in range(600)[start::step]]
+
+    result = classify([rows[row] for row in asked], sim.model())
+
+    assert column(result, "label") == [labels[row] for row in asked]
+    assert all(column(result, "cached"))
 
 
 def test_two_processes_share_the_cache(simulator):
