@@ -51,11 +51,12 @@ def leaderboard(
     stored = [source.dataset for _, source in sources if isinstance(source, Experiment) and source.dataset]
     model, frames = model or "model", []
     for name, source in sources:
-        table = _table(source, model, [dataset or "dataset", task or "task_id", "domain", "example_id"])
+        results = source.results if isinstance(source, Experiment) else source
+        table = _table(source, results, model, [dataset or "dataset", task or "task_id", "domain", "example_id"])
         if not len(table):
             raise InputError(f"There are no rows to rank{f' for {name!r}' if name else ''}. Check the data's filter.")
         score = _score_column(table, score)
-        if not _higher_is_better(source, score):
+        if not _higher_is_better(results, score):
             raise InputError(f"For {score!r} lower is better. Rank by a score for which higher is.")
         frame = _measures(table, score)
         if name is None:
@@ -94,13 +95,9 @@ def _listed(given: Any) -> list[Any]:
     return [as_experiment(one) if isinstance(one, str) else one for one in (given if several else [given])]
 
 
-def _results(source: Any) -> Any:
-    return source.results if isinstance(source, Experiment) else source
-
-
-def _table(source: Any, model: str, other_keys: list[str]) -> Table:
+def _table(source: Any, results: Any, model: str, other_keys: list[str]) -> Table:
     """The rows, with any key that is in a pandas index as a column, and with one id for each example."""
-    table = table_of(_results(source), [model, *other_keys])
+    table = table_of(results, [model, *other_keys])
     if isinstance(source, Experiment) and "example_id" not in source.record.settings["columns"]:
         # The id is a digest of the whole row, but a model's name or its recorded output is no part of the task.
         inputs = source.layout.inputs
@@ -116,9 +113,9 @@ def _dataset_name(own: dict[str, Any], everyones: list[dict[str, Any]]) -> str:
     return f"{own['name']}/{own['split']}" if own["split"] and len(splits) > 1 else str(own["name"])
 
 
-def _higher_is_better(source: Any, score: str) -> bool:
+def _higher_is_better(frame: Any, score: str) -> bool:
     """True unless evalkit made these results, and they still tell."""
-    frame, metric = _results(source), score.removesuffix("_score")
+    metric = score.removesuffix("_score")
     evaluators = sorted(origin_of(frame).get("evaluators", ()), key=lambda one: -len(one.name))
     for one in evaluators:
         is_bare = score == "score" and f"{one.name}_error" not in Table(frame).columns  # as from `llm_classify`

@@ -11,7 +11,6 @@ import orjson
 
 from evalkit.core.errors import InputError
 from evalkit.display import clip, html_card, html_table, text_table
-from evalkit.experiments.repeats import unnumbered
 from evalkit.experiments.results import Layout, lay_out
 from evalkit.store.experiments import ExperimentStore, Record
 
@@ -54,6 +53,8 @@ class Experiment:
         evaluators', and the app's `seconds`, `tokens`, `cost_usd` and `trace_id`. A column of the data that has
         one of those names is `data_{name}`. A row whose task failed has null scores.
         """
+        from evalkit.experiments.repeats import unnumbered
+
         frame, evaluators = self.layout.frame.copy(), self.record.evaluators
         # So that `summarize` knows which score is the worst, in a copy or in some of the rows too.
         frame.attrs["higher_is_better"] = {
