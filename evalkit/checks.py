@@ -24,7 +24,7 @@ from typing import Any
 
 import orjson
 
-from evalkit.core.cells import READ_LISTS_BACK, as_text, is_missing, is_written_list, plain
+from evalkit.core.cells import READ_LISTS_BACK, as_text, is_missing, is_texts, is_written_list, plain
 from evalkit.core.errors import InputError, RowFailure, require
 from evalkit.core.score import Score
 from evalkit.evaluators.base import Evaluator
@@ -183,7 +183,7 @@ def _false(reason: str) -> Score:
 def _text(cell: Any) -> str:
     if type(cell) is str:
         return cell
-    if isinstance(cell, list) and all(isinstance(item, str) or is_missing(item) for item in cell):
+    if is_texts(cell):
         return "\n".join(item for item in cell if isinstance(item, str))  # a judge's [1] and [2] would count as words
     # pandas turns a column of integers with a gap into floats.
     return as_text(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)

@@ -34,6 +34,11 @@ def is_number(value: object) -> bool:
     return isinstance(value, float | int | Real | Decimal) and not isinstance(value, bool) and math.isfinite(value)
 
 
+def is_texts(value: object) -> bool:
+    """Whether this is a list of texts, of which some may be missing."""
+    return isinstance(value, list) and all(isinstance(item, str) or is_missing(item) for item in value)
+
+
 def is_written_list(value: object) -> bool:
     """Whether this is a list of texts that was saved as text, such as `"['a', 'b']"`."""
     return isinstance(value, str) and _WRITTEN_LIST.fullmatch(value) is not None
@@ -87,7 +92,7 @@ def readable(value: Any, variable: str) -> Any:
 def as_text(value: Any) -> str:
     """A cell as a judge reads it: text verbatim, a list of texts as numbered passages, other structures as JSON."""
     value = plain(_records(value))
-    if isinstance(value, list) and all(isinstance(item, str) or is_missing(item) for item in value):
+    if is_texts(value):
         passages = (item for item in value if isinstance(item, str))
         value = "\n\n".join(f"[{number}] {passage}" for number, passage in enumerate(passages, 1)) or "[]"
     elif isinstance(value, list | Mapping):
