@@ -14,6 +14,7 @@ from typing import Any
 import evalkit as ek
 from evalkit.cli.exits import FAILED, OK, SAVED_ELSEWHERE, STOPPED, say
 from evalkit.core.errors import InputError, RunStopped, choices
+from evalkit.datasets.files.suffixes import is_delimited
 
 _FILE_OPTIONS = ("separator", "header", "sheet", "encoding")
 _PARTIAL = ", and are in this error's .partial"
@@ -29,7 +30,7 @@ def classify(options: argparse.Namespace) -> int:
         raise InputError(f"The file already has a column {prefix + taken[0]!r}. Choose another prefix with --name.")
     _check_output(output, options)
     kept = data
-    if _is_delimited(options.file) and not _is_delimited(output):
+    if is_delimited(options.file) and not is_delimited(output):
         with suppress(InputError):  # numbers that can be read in two ways stay text
             kept = _read(options, text=list(settings["columns"].values()))
     code = OK
@@ -73,7 +74,7 @@ def _job(options: argparse.Namespace) -> tuple[Any, ek.Template, dict[str, Any]]
     template = template.with_rails(options.rails and [rail.strip() for rail in options.rails.split(",")])
     if not template.rails:
         raise InputError("Give the labels that the judge may use, the good one first: --rails yes,no")
-    data = _read(options, text=_is_delimited(options.file))  # the judge sees what was typed
+    data = _read(options, text=is_delimited(options.file))  # the judge sees what was typed
     if data.empty:
         raise InputError(f"{options.file} has no rows to judge.")
     sources = dict(zip(template.variables, template.variables, strict=True))
@@ -86,11 +87,6 @@ def _job(options: argparse.Namespace) -> tuple[Any, ek.Template, dict[str, Any]]
     settings = {"model": options.model, "columns": columns, "provide_explanation": options.explain}
     settings |= {"votes": options.votes, "batch": options.batch, "cache": "refresh" if options.refresh else True}
     return data, template, settings
-
-
-def _is_delimited(path: Path) -> bool:
-    """Whether the name is that of a CSV or TSV file, whose cells have no types of their own."""
-    return path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".txt"))
 
 
 def _read(options: argparse.Namespace, text: list[str] | bool) -> Any:

@@ -23,13 +23,13 @@ from evalkit.core.frames import table_of
 from evalkit.datasets.columns import series_of
 from evalkit.datasets.files.delimited import read_delimited, write_delimited
 from evalkit.datasets.files.records import read_json, write_json
+from evalkit.datasets.files.suffixes import SEPARATORS
 from evalkit.datasets.files.trec import parse_trec
 from evalkit.datasets.versions import Dataset
 
 MAX_BYTES = 2**30  # of text or of a workbook, unpacked
 
-_SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
-_WRITABLE = [*_SEPARATORS, ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx"]
+_WRITABLE = [*SEPARATORS, ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx"]
 
 
 def read_table(
@@ -45,7 +45,7 @@ def read_table(
 
     The separator is found, and empty rows and a title above the header are skipped. In a CSV or TSV file, a column
     becomes numbers only if every cell is plainly one. All else stays as typed: "007", "None", "N/A", "true", a date,
-    "3.10" beside "3.9" or as an answer. Only an empty cell is null. Other formats keep their own types.
+    "3.10" as an answer or a version. Only an empty cell is null. Other formats keep their own types.
 
     Args:
         path: The file.
@@ -74,14 +74,14 @@ def read_table(
 
             _check_size(unpacked_size(file))
             columns = read_excel(file, sheet, header)
-        elif suffix in _SEPARATORS:
-            columns = read_delimited(_read_utf8(file, encoding), _SEPARATORS[suffix], separator, header, text)
+        elif suffix in SEPARATORS:
+            columns = read_delimited(_read_utf8(file, encoding), SEPARATORS[suffix], separator, header, text)
         else:
             columns = read_json(read_text(file, encoding), one_row_a_line=suffix != ".json")
         for name in list(columns) if text is True else text or ():
             if name not in columns:
                 raise InputError(f"There is no column {name!r} to read as text. {choices(name, columns)}")
-            if suffix not in _SEPARATORS:
+            if suffix not in SEPARATORS:
                 cells = columns[name] if isinstance(columns[name], list) else _series(columns[name])
                 columns[name] = [None if plain(cell) is None else str(cell) for cell in cells]
     return pd.DataFrame({name: _series(cells) for name, cells in columns.items()}, copy=False)
@@ -130,8 +130,8 @@ def write_table(data: Any, path: str | os.PathLike[str]) -> None:
                 from evalkit.datasets.files.excel import write_excel
 
                 write_excel(table, draft)
-            elif suffix in _SEPARATORS:
-                write_delimited(table, draft, _SEPARATORS[suffix])
+            elif suffix in SEPARATORS:
+                write_delimited(table, draft, SEPARATORS[suffix])
             else:
                 write_json(table, draft, one_row_a_line=suffix != ".json")
             if file.exists():
